@@ -1,0 +1,184 @@
+//! A durable, compressed copy of each delivered file, named by its SHA-256.
+//!
+//! A copy is `ab/abcd….zst`, which any `zstd -d` reads.
+
+use std::collections::BTreeSet;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use fs_err::File;
+use sha2::{Digest, Sha256};
+
+use crate::model::{Error, Result, failpoint};
+
+/// Compressing is the dearest step of a load. Higher levels save little on delimited text.
+const LEVEL: i32 = 1;
+/// A file longer than this is compressed on other threads than the one that hashes it.
+const THREADED_BYTES: u64 = 4 << 20;
+const CHUNK_BYTES: usize = 256 << 10;
+
+pub struct Archive {
+    root: PathBuf,
+    /// Folders with entries that a power cut could still lose.
+    unsynced: Mutex<BTreeSet<PathBuf>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Content {
+    pub sha256: String,
+    pub size: u64,
+}
+
+impl Content {
+    /// Hashes what `bytes` gives, and passes it on to `copy`.
+    pub fn of(bytes: &mut dyn Read, copy: &mut dyn Write) -> io::Result<Self> {
+        let (mut hash, mut size, mut chunk) = (Sha256::new(), 0, Vec::new());
+        while bytes.take(CHUNK_BYTES as u64).read_to_end(&mut chunk)? > 0 {
+            hash.update(&chunk);
+            copy.write_all(&chunk)?;
+            size += chunk.len() as u64;
+            chunk.clear();
+        }
+        Ok(Self { sha256: hex::encode(hash.finalize()), size })
+    }
+}
+
+impl Archive {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root, unsynced: Mutex::default() }
+    }
+
+    fn path(&self, sha256: &str) -> PathBuf {
+        self.root.join(sha256.get(..2).unwrap_or("")).join(format!("{sha256}.zst"))
+    }
+
+    fn incoming(&self) -> PathBuf {
+        self.root.join("incoming")
+    }
+
+    /// Writers share this lock, so that a sweep cannot take a copy that is being written.
+    fn lock_file(&self) -> io::Result<File> {
+        File::options().create(true).append(true).open(self.root.join("incoming.lock"))
+    }
+
+    /// Copies a file in. It is durable after the next [`Archive::sync`].
+    pub fn store(&self, bytes: &mut dyn Read, expected_size: u64) -> Result<Content> {
+        self.make_folder(&self.incoming())?;
+        let lock = self.lock_file()?;
+        lock.lock_shared()?;
+        let in_archive = |error| Error::failed(error).at("cannot write to the archive");
+        let partial = tempfile::NamedTempFile::new_in(self.incoming()).map_err(in_archive)?;
+        let mut encoder = zstd::Encoder::new(partial, LEVEL)?;
+        encoder.include_checksum(true)?;
+        if expected_size > THREADED_BYTES {
+            let threads = std::thread::available_parallelism().map_or(1, usize::from);
+            encoder.multithread(threads.min(4) as u32)?;
+        }
+        let content = Content::of(bytes, &mut encoder)?;
+        failpoint("archive.written")?;
+        let whole = encoder.finish().map_err(in_archive)?;
+        whole.as_file().sync_all().map_err(in_archive)?;
+
+        let path = self.path(&content.sha256);
+        let folder = path.parent().unwrap_or(&self.root);
+        self.make_folder(folder)?;
+        // An earlier copy is replaced, which mends it if it was damaged.
+        whole.persist(&path).map_err(|error| in_archive(error.error))?;
+        self.touch(folder);
+        self.touch(&self.root);
+        Ok(content)
+    }
+
+    fn make_folder(&self, folder: &Path) -> Result<()> {
+        let missing = folder.ancestors().take_while(|folder| !folder.exists());
+        missing.filter_map(Path::parent).for_each(|parent| self.touch(parent));
+        Ok(fs_err::create_dir_all(folder)?)
+    }
+
+    fn touch(&self, folder: &Path) {
+        self.unsynced
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner())
+            .insert(folder.to_owned());
+    }
+
+    /// Makes every stored file durable.
+    pub fn sync(&self) -> Result<()> {
+        let mut unsynced = self.unsynced.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        // Windows cannot open a folder, and needs no such step.
+        for folder in unsynced.iter().filter(|_| cfg!(unix)) {
+            File::open(folder)?.sync_all()?;
+        }
+        unsynced.clear();
+        Ok(())
+    }
+
+    pub fn has(&self, sha256: &str) -> bool {
+        self.path(sha256).exists()
+    }
+
+    /// The delivered bytes. Reading them fails if the copy is damaged.
+    pub fn open(&self, sha256: &str) -> Result<Box<dyn Read + Send>> {
+        let path = self.path(sha256);
+        let file = File::open(&path).map_err(|error| {
+            Error::failed(error).at("not in the archive").with_hint("deliver the file again")
+        })?;
+        Ok(Box::new(Copy { bytes: zstd::Decoder::new(file)?, path }))
+    }
+
+    /// Removes the partial copies of killed processes, unless a live one is writing.
+    pub fn sweep(&self) -> Result<()> {
+        if !self.incoming().exists() {
+            return Ok(());
+        }
+        let lock = self.lock_file()?;
+        if lock.try_lock().is_ok() {
+            for partial in fs_err::read_dir(self.incoming())? {
+                fs_err::remove_file(partial?.path())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Copy<R> {
+    bytes: R,
+    path: PathBuf,
+}
+
+impl<R: Read> Read for Copy<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.bytes.read(buffer).map_err(|error| {
+            let path = self.path.display();
+            io::Error::new(error.kind(), format!("the archive's {path} is damaged: {error}"))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read_back(archive: &Archive, sha256: &str) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        archive.open(sha256)?.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    #[test]
+    fn a_copy_is_named_by_its_hash_and_reads_back_whole_or_not_at_all() {
+        let folder = tempfile::tempdir().unwrap();
+        let archive = Archive::new(folder.path().join("a/b"));
+        let content = archive.store(&mut &b"abc"[..], 3).unwrap();
+        archive.sync().unwrap();
+        assert!(content.sha256.starts_with("ba7816bf8f01cfea"));
+        assert_eq!(read_back(&archive, &content.sha256).unwrap(), b"abc");
+
+        let mut stored = fs_err::read(archive.path(&content.sha256)).unwrap();
+        let last_of_text = stored.len() - 5;
+        stored[last_of_text] ^= 1;
+        fs_err::write(archive.path(&content.sha256), stored).unwrap();
+        assert!(read_back(&archive, &content.sha256).unwrap_err().message().contains("damaged"));
+    }
+}

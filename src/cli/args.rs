@@ -1,0 +1,196 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use super::flags::{Selection, Shape};
+use crate::config::When;
+
+#[derive(Parser)]
+#[command(
+    name = "loadgate",
+    version,
+    about = "Loads delivered files into database tables: under a contract, atomically and once",
+    after_help = "Examples:
+  loadgate load stock.csv            Load a file now, with no set-up
+  loadgate init sales sample.csv     Write a contract for a daily feed
+  loadgate run                       Load what has arrived in inbox/
+  loadgate status                    See which feeds need attention
+
+Exit codes:
+  0  Done, or nothing new
+  1  Something failed, and trying again may help
+  2  Wrong usage or configuration
+  3  A file was held, refused or stale"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Everywhere")]
+pub struct Global {
+    /// Work in this project folder; relative paths start there
+    #[arg(
+        short = 'C',
+        global = true,
+        value_name = "DIR",
+        default_value = ".",
+        hide_default_value = true
+    )]
+    pub folder: PathBuf,
+    /// Print one JSON document
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Print only what went wrong
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
+    /// Print every load, warning and waiting file
+    #[arg(short, long, global = true, conflicts_with = "quiet")]
+    pub verbose: bool,
+    /// Act and record as at this time, such as 2026-03-14T06:00
+    #[arg(long, global = true, value_name = "TIME")]
+    pub now: Option<When>,
+    /// Use this database, as a rehearsal: no delivered file is moved or deleted
+    #[arg(long, global = true, value_name = "URL")]
+    pub destination: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Load files now, with no set-up or under a feed's contract
+    ///
+    /// With no contract, each file goes to a table named after it, with the types that fit every
+    /// row. The table mirrors its files: a new file adds rows, a changed one replaces its own,
+    /// and a duplicate is skipped.
+    #[command(after_help = "Examples:
+  loadgate load stock.csv
+  loadgate load exports/ --table sales --recursive
+  loadgate load prices.txt --key sku --delimiter '|' --encoding windows-1252
+  loadgate load late_fix.csv --feed sales
+  report-tool | loadgate load - --table report --mode replace")]
+    Load(LoadArgs),
+    /// Write a commented contract, feeds/NAME.toml, from a sample file
+    #[command(after_help = "Examples:
+  loadgate init sales sales_20260314.csv
+  loadgate init customers customers.csv --mode upsert --key customer_id")]
+    Init {
+        /// The feed's name, and its table's
+        name: String,
+        /// A file like those that the feed will deliver
+        sample: PathBuf,
+        #[command(flatten)]
+        shape: Shape,
+    },
+    /// Check the project, or say what loading a file would do; write nothing
+    #[command(after_help = "Examples:
+  loadgate validate
+  loadgate validate today.csv --feed sales
+  loadgate validate today.csv --feed sales.toml     Needs no project and no database")]
+    Validate(ValidateArgs),
+    /// Load every feed's new files, and finish what an earlier run left
+    #[command(after_help = "Examples:
+  loadgate run
+  loadgate run sales stock --json
+  loadgate run --destination sqlite:rehearsal.db")]
+    Run {
+        /// The feeds to run [default: all]
+        feeds: Vec<String>,
+        /// Load stale files too
+        #[arg(long)]
+        ignore_dates: bool,
+    },
+    /// Show each feed's state, and the files that no feed takes
+    #[command(after_help = "Examples:
+  loadgate status
+  loadgate status --check -q || page-someone")]
+    Status {
+        /// Exit with 3 if a feed needs attention
+        #[arg(long)]
+        check: bool,
+    },
+    /// List loads, oldest first
+    #[command(after_help = "Examples:
+  loadgate history
+  loadgate history sales --last 10")]
+    History {
+        /// A feed, or a table that was loaded with none [default: all]
+        feed: Option<String>,
+        /// Only the last N
+        #[arg(long, value_name = "N")]
+        last: Option<u32>,
+    },
+    /// Explain one load: where each row went, and what to do next
+    #[command(after_help = "Example:\n  loadgate show 42")]
+    Show {
+        /// The load's number
+        id: i64,
+    },
+    /// Write a load's rejected rows as CSV, each with its line and reason
+    #[command(after_help = "Example:\n  loadgate rejects 42 > rejects.csv")]
+    Rejects {
+        /// The load's number
+        id: i64,
+    },
+    /// Print a JSON Schema for editors, or the reference of every key
+    #[command(after_help = "Example:\n  loadgate schema contract > contract.schema.json")]
+    Schema {
+        /// What to print
+        #[arg(default_value = "contract")]
+        of: SchemaOf,
+    },
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(loadgate completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+pub struct LoadArgs {
+    /// Files, folders, or - for standard input
+    #[arg(required = true)]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub how: How,
+}
+
+#[derive(Args)]
+pub struct ValidateArgs {
+    /// Files to read [default: check the project]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub how: How,
+}
+
+#[derive(Args)]
+pub struct How {
+    /// Use this feed's contract, whatever the files' names and ages
+    #[arg(long, value_name = "NAME")]
+    pub feed: Option<String>,
+    /// Load a file even if it is a duplicate
+    #[arg(long)]
+    pub again: bool,
+    /// Put all the files into this table, whose columns are the first file's
+    #[arg(long, value_name = "NAME")]
+    pub table: Option<String>,
+    #[command(flatten)]
+    pub shape: Shape,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum SchemaOf {
+    /// The JSON Schema of feeds/NAME.toml
+    Contract,
+    /// The JSON Schema of loadgate.toml
+    Project,
+    /// Every key of both, as Markdown
+    Reference,
+}

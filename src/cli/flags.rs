@@ -1,0 +1,190 @@
+//! The flags that stand in for a contract.
+
+use clap::{Args, ValueEnum};
+
+use super::args::How;
+use crate::config::{Pattern, When, Window};
+use crate::{LoadOptions, Mode};
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "snake_case")]
+enum ModeFlag {
+    Replace,
+    Append,
+    Upsert,
+    #[value(alias = "replace-by")]
+    ReplaceBy,
+}
+
+#[derive(Args)]
+pub struct Shape {
+    /// How the rows meet those in the table
+    #[arg(long, help_heading = "Table")]
+    mode: Option<ModeFlag>,
+    /// The columns that identify a row
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', help_heading = "Table")]
+    key: Vec<String>,
+    /// In replace_by mode, the columns that say which rows a file replaces
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', help_heading = "Table")]
+    by: Vec<String>,
+    /// What to do with rows that share a key [default: reject]
+    #[arg(long, value_name = "HOW", value_parser = ["reject", "first", "last"], help_heading = "Table")]
+    duplicates: Option<String>,
+    /// Let a file with no rows replace rows
+    #[arg(long, help_heading = "Table")]
+    allow_empty: bool,
+    /// Publish despite this many bad rows: a count, or a share like 1% [default: 0]
+    #[arg(long, value_name = "N", help_heading = "Table")]
+    max_rejects: Option<String>,
+    /// Choose types from the first N rows [default: 0, all]
+    #[arg(long, value_name = "N", help_heading = "Table")]
+    scan_rows: Option<u32>,
+    /// Add a column row_number
+    #[arg(long, help_heading = "Table")]
+    row_numbers: bool,
+
+    /// A WHATWG label, such as windows-1252 [default: UTF-8]
+    #[arg(long, value_name = "LABEL", help_heading = "Format")]
+    encoding: Option<String>,
+    /// Any string, or tab [default: one of , ; tab |]
+    #[arg(long, value_name = "MARK", help_heading = "Format")]
+    delimiter: Option<String>,
+    /// What encloses a field; '' for nothing [default: "]
+    #[arg(long, value_name = "MARK", help_heading = "Format")]
+    quote: Option<String>,
+    /// What makes the next character plain data [default: quotes are doubled]
+    #[arg(long, value_name = "MARK", help_heading = "Format")]
+    escape: Option<String>,
+    /// Lines that start with this are not data
+    #[arg(long, value_name = "MARK", help_heading = "Format")]
+    comment: Option<String>,
+    /// Rows in the header; 0 if there is none [default: 1]
+    #[arg(long, value_name = "N", help_heading = "Format")]
+    header: Option<u8>,
+    /// Lines above the header [default: found]
+    #[arg(long, value_name = "N", help_heading = "Format")]
+    skip: Option<u32>,
+    /// Lines below the data
+    #[arg(long, value_name = "N", help_heading = "Format")]
+    skip_footer: Option<u16>,
+    /// The decimal mark [default: a point, unless the numbers show otherwise]
+    #[arg(long, value_name = "MARK", help_heading = "Format")]
+    decimal: Option<String>,
+    /// The mark between thousands; '' for none
+    #[arg(long, value_name = "MARK", help_heading = "Format")]
+    thousands: Option<String>,
+    /// Whether day or month comes first in dates like 01/02/2026
+    #[arg(long, value_name = "ORDER", value_parser = ["dmy", "mdy"], help_heading = "Format")]
+    date_order: Option<String>,
+    /// Another spelling of "no value"; may be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Format")]
+    null: Vec<String>,
+    /// Drop spaces around a field [default: true]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", help_heading = "Format")]
+    trim: Option<bool>,
+    /// What to do with columns that the table lacks [default: warn]
+    #[arg(long, value_name = "HOW", value_parser = ["warn", "ignore", "refuse", "add"], help_heading = "Format")]
+    extra_columns: Option<String>,
+}
+
+impl Shape {
+    pub fn options(&self) -> LoadOptions {
+        let mode = self.mode.map(|mode| match mode {
+            ModeFlag::Replace => Mode::Replace,
+            ModeFlag::Append => Mode::Append,
+            ModeFlag::Upsert => Mode::Upsert,
+            ModeFlag::ReplaceBy => Mode::ReplaceBy,
+        });
+        let mut options = LoadOptions { mode, key: self.key.clone(), ..LoadOptions::default() };
+        let some = |list: &Vec<String>| (!list.is_empty()).then(|| list.clone());
+        let keys = serde_json::json!({
+            "table.by": some(&self.by),
+            "table.duplicates": self.duplicates,
+            "table.allow_empty": self.allow_empty.then_some(true),
+            "rejects.max": self.max_rejects,
+            "infer.scan_rows": self.scan_rows,
+            "infer.row_numbers": self.row_numbers.then_some(true),
+            "format.encoding": self.encoding,
+            "format.delimiter": self.delimiter,
+            "format.quote": self.quote,
+            "format.escape": self.escape,
+            "format.comment": self.comment,
+            "format.header": self.header,
+            "format.skip": self.skip,
+            "format.skip_footer": self.skip_footer,
+            "format.decimal": self.decimal,
+            "format.thousands": self.thousands,
+            "format.date_order": self.date_order,
+            "format.null": some(&self.null),
+            "format.trim": self.trim,
+            "format.extra_columns": self.extra_columns,
+        });
+        for (key, value) in
+            keys.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+        {
+            options.set(key, value.clone());
+        }
+        options
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Folders")]
+pub struct Selection {
+    /// Look in the folders below too
+    #[arg(long, short)]
+    recursive: bool,
+    /// Take only these: extensions, or globs [default: csv,tsv,tab,txt]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = mask)]
+    include: Vec<Pattern>,
+    /// Leave these out: extensions, or globs
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = mask)]
+    exclude: Vec<Pattern>,
+    /// Only files modified at or after this time
+    #[arg(long, value_name = "TIME")]
+    modified_after: Option<When>,
+    /// Only files modified before this time
+    #[arg(long, value_name = "TIME")]
+    modified_before: Option<When>,
+    /// Only files created at or after this time
+    #[arg(long, value_name = "TIME")]
+    created_after: Option<When>,
+    /// Only files created before this time
+    #[arg(long, value_name = "TIME")]
+    created_before: Option<When>,
+    /// Keep a file's extension in its table's name
+    #[arg(long)]
+    keep_extension: bool,
+}
+
+/// A glob, or a bare extension.
+fn mask(text: &str) -> Result<Pattern, String> {
+    match text.trim().trim_start_matches('.') {
+        extension if extension.chars().all(char::is_alphanumeric) => {
+            format!("*.{extension}").parse()
+        }
+        _ => text.trim().parse(),
+    }
+}
+
+impl How {
+    pub fn options(&self) -> LoadOptions {
+        let Selection { recursive, include, exclude, keep_extension, .. } = &self.selection;
+        let Selection { modified_after, modified_before, created_after, created_before, .. } =
+            self.selection;
+        LoadOptions {
+            feed: self.feed.clone(),
+            again: self.again,
+            table: self.table.clone(),
+            recursive: *recursive,
+            include: include.clone(),
+            exclude: exclude.clone(),
+            keep_extension: *keep_extension,
+            window: Window {
+                modified: (modified_after, modified_before),
+                created: (created_after, created_before),
+            },
+            ..self.shape.options()
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The commands, and what they print. This module is not part of the library's interface.
+
+mod args;
+mod bar;
+mod flags;
+mod output;
+mod rejects;
+mod show;
+mod status;
+mod summary;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use self::args::{Cli, Command, Global, SchemaOf};
+use self::bar::Bar;
+use self::output::Output;
+use crate::config::reference;
+use crate::model::wording::count;
+use crate::{Error, Project, Report, Result, RunOptions};
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    let out = Output::new(&global);
+    let code = match command {
+        Command::Schema { of } => Ok(schema(of, &out)),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "loadgate", &mut script);
+            out.result(String::from_utf8_lossy(&script).trim_end());
+            Ok(0)
+        }
+        command => open(&global).and_then(|mut project| {
+            let bar = Bar::attach(&mut project, global.quiet);
+            perform(command, &project, &bar, &out).map_err(|error| project.masked(error))
+        }),
+    };
+    ExitCode::from(code.unwrap_or_else(|error| out.failure(error)))
+}
+
+fn open(global: &Global) -> Result<Project> {
+    let mut project = Project::open(&global.folder)?;
+    if let Some(now) = global.now.map(|now| now.resolve(&project.zone)) {
+        project = project.with_now(now);
+    }
+    Ok(match &global.destination {
+        Some(url) => project.with_destination(url),
+        None => project,
+    })
+}
+
+fn schema(of: SchemaOf, out: &Output) -> u8 {
+    match of {
+        SchemaOf::Contract => out.document(&reference::contract_schema()),
+        SchemaOf::Project => out.document(&reference::project_schema()),
+        SchemaOf::Reference => out.result(reference::page().trim_end()),
+    }
+    0
+}
+
+fn perform(command: Command, project: &Project, bar: &Bar, out: &Output) -> Result<u8> {
+    let summarise = |report: Result<Report>, rehearsed| {
+        bar.clear();
+        Ok(summary::print(&report?, rehearsed, out))
+    };
+    match command {
+        Command::Load(args) => summarise(project.load(&args.paths, &args.how.options()), false),
+        Command::Run { feeds, ignore_dates } => {
+            summarise(project.run(&RunOptions { feeds, ignore_dates }), false)
+        }
+        Command::Validate(args) if args.paths.is_empty() => {
+            validate_project(project, args.how.feed, out)
+        }
+        Command::Validate(args) => {
+            summarise(project.validate(&args.paths, &args.how.options()), true)
+        }
+        Command::Init { name, sample, shape } => {
+            let made = project.init(&name, &sample, &shape.options());
+            bar.clear();
+            let (path, warnings) = made?;
+            if out.json {
+                out.document(
+                    &serde_json::json!({ "feed": name, "contract": path, "warnings": warnings }),
+                );
+            } else {
+                warnings.iter().for_each(|warning| out.warning(warning));
+                out.note(&format!(
+                    "Wrote {path}. Look it over, put files in inbox/, and then: loadgate run"
+                ));
+            }
+            Ok(0)
+        }
+        Command::Status { check } => {
+            let overview = project.status()?;
+            status::print(&overview, &project.zone, out);
+            Ok(if check && overview.feeds.iter().any(|feed| feed.needs_attention()) {
+                3
+            } else {
+                0
+            })
+        }
+        Command::History { feed, last } => {
+            show::history(
+                project.history(feed.as_deref(), last.map(u64::from))?,
+                &project.zone,
+                out,
+            );
+            Ok(0)
+        }
+        Command::Show { id } => {
+            show::load(project.show(id)?, &project.zone, out);
+            Ok(0)
+        }
+        Command::Rejects { id } => rejects::print(project, id, out).map(|()| 0),
+        Command::Schema { .. } | Command::Completions { .. } => Ok(0),
+    }
+}
+
+fn validate_project(project: &Project, feed: Option<String>, out: &Output) -> Result<u8> {
+    if feed.is_some() {
+        return Err(Error::config("--feed says how to read a file, and none is given")
+            .with_hint("name a file, or leave out --feed to check the project"));
+    }
+    let report = Report { errors: project.faults(), ..Report::default() };
+    report.errors.iter().for_each(|error| out.error(error));
+    if out.json {
+        out.document(&report);
+    } else if report.errors.is_empty() {
+        out.note(&format!("The project is sound: {}.", count(project.feeds.len() as u64, "feed")));
+    }
+    Ok(report.exit_code())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_an_example_and_a_place_in_the_manual() {
+        let manual = include_str!("../../docs/commands.md");
+        Cli::command().debug_assert();
+        for command in Cli::command().get_subcommands() {
+            let name = command.get_name();
+            let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(examples.contains(&format!("loadgate {name}")), "{name} has no example");
+            assert!(manual.contains(&format!("| `{name}")), "{name} is not in docs/commands.md");
+            assert!(command.get_arguments().all(|flag| flag.get_help().is_some()), "{name}");
+        }
+    }
+}

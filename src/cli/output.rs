@@ -1,0 +1,118 @@
+//! Results go to standard output, and trouble to standard error.
+
+use std::io::Write;
+
+use comfy_table::{CellAlignment, Table, presets};
+use console::style;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+
+use super::args::Global;
+use crate::model::wording::printable;
+use crate::{Error, Report};
+
+pub struct Output {
+    pub json: bool,
+    pub quiet: bool,
+    pub verbose: bool,
+}
+
+/// Names and values come from files, so nothing in them may steer the terminal.
+fn safe(text: &str) -> String {
+    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
+}
+
+impl Output {
+    pub fn new(global: &Global) -> Self {
+        Self { json: global.json, quiet: global.quiet, verbose: global.verbose }
+    }
+
+    /// A reader that has gone, as `head` does, is no reason to fail a load that is done.
+    pub fn result(&self, text: &str) {
+        let _ = writeln!(std::io::stdout(), "{}", safe(text));
+    }
+
+    pub fn note(&self, text: &str) {
+        if !self.quiet {
+            self.result(text);
+        }
+    }
+
+    pub fn document(&self, document: &impl Serialize) {
+        let _ = writeln!(
+            std::io::stdout(),
+            "{}",
+            serde_json::to_string_pretty(document).unwrap_or_default()
+        );
+    }
+
+    /// `label: text`, in red.
+    pub fn trouble(&self, label: &str, text: &str) {
+        let _ = writeln!(
+            std::io::stderr(),
+            "{}: {}",
+            style(label).for_stderr().red().bold(),
+            safe(text)
+        );
+    }
+
+    pub fn hint(&self, text: &str) {
+        let _ = writeln!(
+            std::io::stderr(),
+            "{}: {}",
+            style("hint").for_stderr().cyan().bold(),
+            safe(text)
+        );
+    }
+
+    pub fn warning(&self, text: &str) {
+        if !self.quiet {
+            let _ = writeln!(
+                std::io::stderr(),
+                "{}: {}",
+                style("warning").for_stderr().yellow().bold(),
+                safe(text)
+            );
+        }
+    }
+
+    pub fn error(&self, error: &Error) {
+        self.trouble("error", error.message());
+        error.hint().into_iter().for_each(|hint| self.hint(hint));
+    }
+
+    /// Reports the error that ended a command, and gives its exit code.
+    pub fn failure(&self, error: Error) -> u8 {
+        self.error(&error);
+        let report = Report::from(error);
+        if self.json {
+            self.document(&report);
+        }
+        report.exit_code()
+    }
+}
+
+/// Plain aligned columns. A heading that starts with `>` is that of a column of numbers.
+pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .set_header(headings.iter().map(|it| it.trim_start_matches('>')));
+    for row in rows {
+        table.add_row(row.iter().map(|cell| printable(cell)));
+    }
+    for (column, heading) in table.column_iter_mut().zip(headings) {
+        column.set_padding((0, 2));
+        if heading.starts_with('>') {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}
+
+pub fn local_time(time: Option<Timestamp>, zone: &TimeZone) -> String {
+    time.map_or("-".to_owned(), |time| {
+        zone.to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string()
+    })
+}

@@ -1,0 +1,138 @@
+//! What a command that loads prints at its end.
+
+use indexmap::IndexMap;
+
+use super::output::{Output, table};
+use super::show::next_steps;
+use crate::model::wording::{count, grouped};
+use crate::{Load, Report, Status};
+
+/// Without `-v`, a longer list is cut to its end.
+const SHOWN: usize = 12;
+
+/// Prints the report, and gives its exit code. In a `rehearsed` one nothing was written.
+pub fn print(report: &Report, rehearsed: bool, out: &Output) -> u8 {
+    if out.json {
+        out.document(report);
+    } else {
+        print_table(report, rehearsed, out);
+        print_warnings(report, out);
+        print_trouble(report, out);
+    }
+    report.errors.iter().for_each(|error| out.error(error));
+    report.exit_code()
+}
+
+fn limit(out: &Output) -> usize {
+    if out.verbose { usize::MAX } else { SHOWN }
+}
+
+/// The status, with the first word of why a load was skipped.
+pub fn outcome(load: &Load) -> String {
+    match (load.status, &load.reason) {
+        (Status::Skipped, Some(reason)) => {
+            format!("skipped ({})", reason.split([' ', ':']).next().unwrap_or(""))
+        }
+        (status, _) => status.to_string(),
+    }
+}
+
+pub fn counts(load: &Load) -> [String; 4] {
+    [load.rows_read, load.rows_loaded, load.rows_dropped, load.rows_rejected].map(grouped)
+}
+
+fn print_table(report: &Report, rehearsed: bool, out: &Output) {
+    let loads = &report.loads;
+    for waiting in report.waiting.iter().take(limit(out)) {
+        out.note(&format!("{}: {}", waiting.file, waiting.reason));
+    }
+    if loads.is_empty() {
+        return if report.errors.is_empty() {
+            out.note("Nothing new.")
+        };
+    }
+    let left_out = loads.len().saturating_sub(limit(out));
+    let row = |load: &Load| {
+        let id = load.id.map_or("-".to_owned(), |id| id.to_string());
+        [id, load.table.clone(), load.file.clone(), outcome(load)]
+            .into_iter()
+            .chain(counts(load))
+            .collect()
+    };
+    let status = if rehearsed { "would be" } else { "status" };
+    if left_out > 0 {
+        out.note(&format!("({} not shown; -v shows all)", count(left_out as u64, "earlier load")));
+    }
+    let headings = [">load", "table", "file", status, ">read", ">loaded", ">dropped", ">rejected"];
+    out.note(&table(&headings, loads[left_out..].iter().map(row)));
+    if rehearsed {
+        out.note("Nothing was written.");
+    } else if loads.len() > 1 {
+        let mut statuses = IndexMap::<Status, u64>::new();
+        loads.iter().for_each(|load| *statuses.entry(load.status).or_default() += 1);
+        let statuses: Vec<_> =
+            statuses.iter().map(|(status, n)| format!("{} {status}", grouped(*n))).collect();
+        let published = loads.iter().filter(|load| load.status == Status::Published);
+        out.note(&format!(
+            "{}; {} loaded.",
+            statuses.join(", "),
+            count(published.map(|it| it.rows_loaded).sum(), "row")
+        ));
+    }
+}
+
+/// A warning that many files share is printed once.
+fn print_warnings(report: &Report, out: &Output) {
+    let mut files = IndexMap::<String, Vec<&str>>::new();
+    for load in &report.loads {
+        let tolerated =
+            load.rejects.first().filter(|_| load.status == Status::Published).map(|first| {
+                format!(
+                    "published without {}. The first: {first}",
+                    count(load.rows_rejected, "rejected row")
+                )
+            });
+        let waiting = load.reason.clone().filter(|_| load.status == Status::Pending);
+        for warning in load.warnings.iter().cloned().chain(tolerated).chain(waiting) {
+            files.entry(warning).or_default().push(&load.file);
+        }
+    }
+    for (warning, files) in files.iter().take(limit(out)) {
+        match files[..] {
+            [file] => out.warning(&format!("{file}: {warning}")),
+            _ => out.warning(&format!(
+                "{} and {}: {warning}",
+                files[0],
+                count(files.len() as u64 - 1, "other file")
+            )),
+        }
+    }
+    if files.len() > limit(out) {
+        out.warning(&format!("{} more; -v shows all", files.len() - limit(out)));
+    }
+}
+
+fn print_trouble(report: &Report, out: &Output) {
+    let troubled = |load: &&Load| load.status.needs_attention() || load.status == Status::Failed;
+    let troubled: Vec<&Load> = report.loads.iter().filter(troubled).collect();
+    for load in troubled.iter().take(limit(out)) {
+        let reason = load.reason.as_deref().unwrap_or("");
+        let more = load.rejects.iter().skip(1).take(4).map(|reject| format!("\n  {reject}"));
+        out.trouble(
+            load.status.as_str(),
+            &format!("{}: {reason}{}", load.file, more.collect::<String>()),
+        );
+    }
+    if troubled.len() > limit(out) {
+        out.hint(&format!("{} more were not loaded; -v shows all", troubled.len() - limit(out)));
+    }
+    if let Some(load) = troubled.first().filter(|load| load.id.is_some()) {
+        let steps =
+            next_steps(load).into_iter().map(|step| format!("\n  {step}")).collect::<String>();
+        let id = load.id.unwrap_or(0);
+        out.hint(&format!(
+            "load {id} did not change the table {}. `loadgate show {id}` tells all.{steps}",
+            load.table
+        ));
+    }
+}

@@ -1,0 +1,114 @@
+//! `[columns]`: the table's columns, and where each one's values come from.
+
+use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+use serde_untagged::UntaggedEnumVisitor;
+
+use super::scalars::{Literal, OneOrMore, Zone, literal_schema};
+use crate::model::ColumnType;
+
+/// One column: `name = "type"`, or a table with these keys.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ColumnSpec {
+    /// `text`, `text(n)`, `integer`, `boolean`, `decimal`, `decimal(p,s)`, `float`, `date`,
+    /// `time`, `timestamp` or `timestamptz`. Default: text.
+    #[serde(rename = "type")]
+    #[schemars(with = "Option<String>")]
+    pub kind: Option<ColumnType>,
+    /// More names that the column goes by in a header.
+    #[serde(default)]
+    pub headers: OneOrMore<String>,
+    /// The strftime formats of a date or time, tried in order; `%Y` needs four digits.
+    /// Default: any usual spelling that the whole column agrees on.
+    #[serde(default)]
+    pub format: OneOrMore<String>,
+    /// The time zone of `timestamptz` values that have no offset.
+    pub timezone: Option<Zone>,
+    /// Reject a row that has no value here. Default: false.
+    #[serde(default)]
+    pub not_null: bool,
+    /// The file may lack the column; an upsert then keeps the stored value. Default: false.
+    #[serde(default)]
+    pub optional: bool,
+    /// The value of an empty field, or of an optional column that the file lacks.
+    pub default: Option<Literal>,
+    /// Round a value with too many decimals, half away from zero, and do not reject it.
+    /// Default: false.
+    #[serde(default)]
+    pub round: bool,
+    /// The column is in the file, but not in the table. Default: false.
+    #[serde(default)]
+    pub ignore: bool,
+    /// Fill the column from outside the rows: `file_name`, `file_date`, `row_number` (from 1),
+    /// `loaded_at`, or a part or date named in the pattern.
+    pub meta: Option<Meta>,
+}
+
+impl ColumnSpec {
+    pub fn of(kind: ColumnType) -> Self {
+        Self { kind: Some(kind), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(from = "String")]
+pub enum Meta {
+    FileName,
+    FileDate,
+    RowNumber,
+    LoadedAt,
+    /// A part or a further date from the pattern.
+    Named(String),
+}
+
+literal_schema!(Meta, { "type": "string" });
+
+impl Meta {
+    pub const BUILT_IN: [&str; 4] = ["file_name", "file_date", "row_number", "loaded_at"];
+}
+
+impl From<String> for Meta {
+    fn from(name: String) -> Self {
+        match name.as_str() {
+            "file_name" => Self::FileName,
+            "file_date" => Self::FileDate,
+            "row_number" => Self::RowNumber,
+            "loaded_at" => Self::LoadedAt,
+            _ => Self::Named(name),
+        }
+    }
+}
+
+pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<IndexMap<String, ColumnSpec>, D::Error> {
+    struct ShortOrLong(ColumnSpec);
+
+    impl<'de> Deserialize<'de> for ShortOrLong {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            UntaggedEnumVisitor::new()
+                .expecting("a type such as \"integer\", or a table with `type` or `meta`")
+                .string(|kind| {
+                    kind.parse().map(ColumnSpec::of).map_err(serde_untagged::de::Error::custom)
+                })
+                .map(|map| map.deserialize())
+                .deserialize(deserializer)
+                .map(Self)
+        }
+    }
+
+    let columns = IndexMap::<String, ShortOrLong>::deserialize(deserializer)?;
+    Ok(columns.into_iter().map(|(name, column)| (name, column.0)).collect())
+}
+
+pub(super) fn schema(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "object",
+        "additionalProperties": {
+            "anyOf": [{ "type": "string" }, generator.subschema_for::<ColumnSpec>()]
+        }
+    })
+}

@@ -1,0 +1,116 @@
+//! A TOML file, and errors that point at its lines.
+
+use std::ops::Range;
+use std::path::Path;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::de::DeserializeOwned;
+use toml::de::{DeTable, DeValue};
+
+use crate::model::wording::suggestion;
+use crate::model::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub struct Document {
+    /// How messages name the file. Empty for text that no person wrote.
+    pub name: String,
+    pub text: String,
+    /// The file may hold a password, so errors give a line's number and not its text.
+    pub private: bool,
+}
+
+/// A mistake that the types alone cannot see.
+#[derive(Debug)]
+pub struct Fault {
+    /// The keys and array indexes that lead to it.
+    pub path: Vec<String>,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn new(path: &[&str], message: impl Into<String>) -> Self {
+        Self { path: path.iter().map(|&key| key.to_owned()).collect(), message: message.into() }
+    }
+}
+
+impl Document {
+    pub fn read(path: &Path, name: &str) -> Result<Self> {
+        let text = fs_err::read_to_string(path).map_err(Error::config)?;
+        Ok(Self { name: name.to_owned(), text, private: false })
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(&self.text)
+            .map_err(|error| Error::config(self.show(&reword(error.message()), error.span())))
+    }
+
+    /// One error for all of `faults`, if there are any.
+    pub fn judge(&self, faults: &[Fault]) -> Result<()> {
+        let shown: Vec<_> =
+            faults.iter().map(|fault| self.show(&fault.message, self.find(&fault.path))).collect();
+        if shown.is_empty() { Ok(()) } else { Err(Error::config(shown.join("\n"))) }
+    }
+
+    /// The key at the end of `path`, or the last one on the way that the file has.
+    fn find(&self, path: &[String]) -> Option<Range<usize>> {
+        let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
+        let (mut value, mut span) = (&root, None);
+        for step in path {
+            let found = match value {
+                DeValue::Table(table) => table
+                    .iter()
+                    .find(|(key, _)| key.get_ref() == step)
+                    .map(|(key, value)| (key.span(), value)),
+                DeValue::Array(items) => {
+                    let item = step.parse().ok().and_then(|index: usize| items.get(index));
+                    item.map(|item| (item.span(), item))
+                }
+                _ => None,
+            };
+            let Some((at, inner)) = found else { break };
+            (value, span) = (inner.get_ref(), Some(at));
+        }
+        span
+    }
+
+    fn show(&self, message: &str, span: Option<Range<usize>>) -> String {
+        if self.name.is_empty() {
+            return message.to_owned();
+        }
+        let Some(span) = span else { return format!("{}: {message}", self.name) };
+        let before = &self.text[..self.text.floor_char_boundary(span.start)];
+        let start = before.rfind('\n').map_or(0, |newline| newline + 1);
+        let line = self.text[start..].lines().next().unwrap_or("");
+        let number = before.matches('\n').count() + 1;
+        let heading = format!("{}, line {number}: {message}", self.name);
+        if self.private && may_hold_a_secret(line) {
+            return heading;
+        }
+        let marked = (span.start - start).min(line.len())..(span.end - start).min(line.len());
+        let snippet = Snippet::source(line)
+            .line_start(number)
+            .annotation(AnnotationKind::Primary.span(marked));
+        let report = [annotate_snippets::Group::with_level(Level::ERROR).element(snippet)];
+        format!("{heading}\n{}", Renderer::plain().render(&report))
+    }
+}
+
+fn may_hold_a_secret(line: &str) -> bool {
+    let line = line.to_lowercase();
+    ["@", "pass", "secret", "token"].iter().any(|sign| line.contains(sign))
+}
+
+/// Turns serde's list of everything that it expected into the one that was probably meant.
+fn reword(message: &str) -> String {
+    let mut names = message.split('`').skip(1).step_by(2);
+    let (word, known) = (names.next().unwrap_or(""), names.collect::<Vec<_>>());
+    if message.starts_with("unknown field") {
+        format!("unknown key `{word}`: {}", suggestion(word, known.iter().copied()))
+    } else if message.starts_with("unknown variant") {
+        format!("unknown value `{word}`: {}", suggestion(word, known.iter().copied()))
+    } else if message.starts_with("missing field") {
+        format!("the key `{word}` is missing")
+    } else {
+        message.to_owned()
+    }
+}

@@ -1,0 +1,81 @@
+//! `loadgate.toml`: what all of a project's feeds share.
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::document::Document;
+use super::pattern::Pattern;
+use super::scalars::{Expanded, OneOrMore, Zone};
+use crate::model::Result;
+
+/// The project's settings, `loadgate.toml`. The file and every key in it are optional.
+/// `${NAME}` in a `url` is an environment variable, whose value no output shows.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "loadgate project")]
+pub struct Settings {
+    /// The time zone of file dates, such as `"Europe/Paris"`. Default: the system's.
+    pub timezone: Option<Zone>,
+    /// Globs for files that no feed and no flag may load. They are recorded as `skipped`.
+    pub exclude: OneOrMore<Pattern>,
+    pub destination: Destination,
+    pub archive: Archive,
+    /// The places that files come from, by name.
+    pub sources: IndexMap<String, Source>,
+    pub limits: Limits,
+}
+
+/// The database that holds the tables and the ledger.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Destination {
+    /// `sqlite:PATH`. Default: `"sqlite:warehouse.db"`.
+    pub url: Option<Expanded>,
+}
+
+/// Where a copy of each delivered file is kept.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Archive {
+    /// A folder. Default: `".loadgate/archive"`.
+    pub url: Option<Expanded>,
+}
+
+/// A place that files come from.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    /// A folder; a relative path starts at the project.
+    pub url: Expanded,
+}
+
+/// A file that goes past a limit is refused.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// The most bytes in one record, up to 512 MiB. Default: 16 MiB.
+    pub record_bytes: u32,
+    /// The most columns in a file. Default: 1500.
+    pub columns: u16,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { record_bytes: 16 << 20, columns: 1500 }
+    }
+}
+
+impl Settings {
+    pub const FILE: &str = "loadgate.toml";
+
+    pub fn read(project: &Path) -> Result<Self> {
+        let path = project.join(Self::FILE);
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        Document { private: true, ..Document::read(&path, Self::FILE)? }.parse()
+    }
+}

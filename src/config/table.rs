@@ -1,0 +1,118 @@
+//! `[table]` and `[rejects]`: where the rows go, and how many may be left behind.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+use serde_untagged::UntaggedEnumVisitor;
+
+use super::scalars::{OneOrMore, Percent, literal_schema};
+use crate::model::decision::Mode;
+
+/// The table, and how a file's rows meet those already in it.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Table {
+    /// It may hold parts: `"{entity}"` gives each series its own table. Default: the feed's name.
+    pub name: Option<String>,
+    /// The table's schema; SQLite has none, and ignores it. Default: the destination's.
+    pub schema: Option<String>,
+    /// Replace all rows, append, upsert by `key`, or replace the rows whose `by` values occur in
+    /// the file.
+    pub mode: Mode,
+    /// The columns that identify a row, in the file and in the table.
+    #[serde(default)]
+    pub key: OneOrMore<String>,
+    /// In `replace_by` mode, the columns that say which rows a file replaces.
+    #[serde(default)]
+    pub by: OneOrMore<String>,
+    /// Whether a row with an empty key column is rejected, or empty values match each other.
+    /// Default: reject.
+    #[serde(default)]
+    pub empty_keys: EmptyKeys,
+    /// Rows of one file with the same key: reject them all, or keep one and count the others as
+    /// dropped. Default: reject.
+    #[serde(default)]
+    pub duplicates: Duplicates,
+    /// Let a file with no rows empty the table in replace mode. Default: false, and it is held.
+    #[serde(default)]
+    pub allow_empty: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EmptyKeys {
+    #[default]
+    Reject,
+    Match,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Duplicates {
+    #[default]
+    Reject,
+    First,
+    Last,
+}
+
+/// How many bad rows a load may leave behind.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rejects {
+    /// The most rejects that a published load may have: a count, or a share like `"1%"`.
+    /// Default: 0.
+    #[serde(default)]
+    pub max: Allowance,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Allowance {
+    Count(u64),
+    Share(Percent),
+}
+
+literal_schema!(Allowance, { "type": ["integer", "string"] });
+
+impl Allowance {
+    pub fn allows(self, rejected: u64, read: u64) -> bool {
+        match self {
+            Self::Count(most) => rejected <= most,
+            Self::Share(Percent(share)) => {
+                u128::from(rejected) * u128::from(Percent::WHOLE)
+                    <= u128::from(read) * u128::from(share)
+            }
+        }
+    }
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self::Count(0)
+    }
+}
+
+impl fmt::Display for Allowance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Count(most) => most.fmt(f),
+            Self::Share(share) => share.fmt(f),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Allowance {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        UntaggedEnumVisitor::new()
+            .expecting("a count, or a share like \"1%\"")
+            .u64(|count| Ok(Self::Count(count)))
+            .string(|text| match text.parse() {
+                Ok(count) => Ok(Self::Count(count)),
+                Err(_) => Percent::try_from(text.to_owned())
+                    .map(Self::Share)
+                    .map_err(serde_untagged::de::Error::custom),
+            })
+            .deserialize(deserializer)
+    }
+}

@@ -1,0 +1,100 @@
+//! SQLite's types, and what its catalog says of a table.
+
+use crate::destination::{Existing, Referrer, StoredColumn};
+use crate::model::{Capacity, ColumnType, Error, Result, TableName};
+use crate::sql::{Row, Sql, params};
+
+/// A REAL keeps any decimal of this many digits.
+const REAL_DIGITS: u8 = 15;
+
+pub fn native(kind: ColumnType) -> StoredColumn {
+    let declared = match kind {
+        ColumnType::Integer | ColumnType::Boolean => "INTEGER",
+        ColumnType::Decimal(Some((precision, _))) if precision > REAL_DIGITS.into() => "TEXT",
+        ColumnType::Decimal(_) | ColumnType::Float => "REAL",
+        _ => "TEXT",
+    };
+    StoredColumn { kind: Some(kind), ..stored(declared) }
+}
+
+pub fn has_text_affinity(declared: &str) -> bool {
+    stored(declared).kind.is_some_and(ColumnType::is_text)
+}
+
+/// Follows SQLite's rules of affinity, and then the names that people give to other types.
+fn stored(declared: &str) -> StoredColumn {
+    let upper = declared.to_uppercase();
+    let kinds = [
+        (&["INT"][..], ColumnType::Integer),
+        (&["CHAR", "CLOB", "TEXT"], ColumnType::TEXT),
+        (&["REAL", "FLOA", "DOUB"], ColumnType::Float),
+        (&["DEC", "NUM", "MONEY"], ColumnType::Decimal(None)),
+        (&["BOOL"], ColumnType::Boolean),
+        (&["TIMESTAMPTZ", "WITH TIME ZONE"], ColumnType::Timestamptz),
+        (&["DATETIME", "TIMESTAMP"], ColumnType::Timestamp),
+        (&["DATE"], ColumnType::Date),
+        (&["TIME"], ColumnType::Time),
+    ];
+    let named = kinds.into_iter().find(|(words, _)| words.iter().any(|word| upper.contains(word)));
+    let kind = named.map(|(_, kind)| kind);
+    let significant_digits = (kind != Some(ColumnType::TEXT)).then_some(REAL_DIGITS);
+    let capacity = Capacity { significant_digits, ..Capacity::default() };
+    StoredColumn { declared: declared.to_owned(), kind, capacity, ..StoredColumn::default() }
+}
+
+pub fn describe(sql: &dyn Sql, table: &str) -> Result<Option<Existing>> {
+    let select =
+        "SELECT type FROM sqlite_schema WHERE name = $1 COLLATE NOCASE AND type <> 'trigger'";
+    match sql.first(select, params![table])?.map(|row| row.text(0)).as_deref() {
+        None => return Ok(None),
+        Some("table") => {}
+        Some(other) => {
+            return Err(Error::refused(format!(
+                "`{table}` is the name of an existing {other}, not a table"
+            )));
+        }
+    }
+    let rows = sql.query(
+        "SELECT name, type, \"notnull\", dflt_value, pk, hidden FROM pragma_table_xinfo($1)",
+        params![table],
+    )?;
+    let mut primary: Vec<&Row> = rows.iter().filter(|row| row.flag(4)).collect();
+    primary.sort_by_key(|row| row.count(4));
+    let column = |row: &Row| {
+        let mut column = stored(&row.text(1));
+        let numbers_itself =
+            row.flag(4) && primary.len() == 1 && row.text(1).eq_ignore_ascii_case("integer");
+        column.name = row.text(0);
+        // An empty value there would be given a number that the file never had.
+        column.capacity.not_null = row.flag(2) || numbers_itself;
+        column.has_default = row.optional(3).is_some() || numbers_itself;
+        column.generated = row.flag(5);
+        column
+    };
+    let mut existing =
+        Existing { columns: rows.iter().map(column).collect(), referrers: Vec::new() };
+
+    let keys = sql.query(
+        "SELECT m.name, k.seq, k.\"from\", k.\"to\"
+        FROM sqlite_schema AS m JOIN pragma_foreign_key_list(m.name) AS k
+        WHERE m.type = 'table' AND instr(upper(m.sql), 'REFERENCES') AND k.\"table\" = $1 COLLATE NOCASE
+        ORDER BY m.name, k.id, k.seq",
+        params![table],
+    )?;
+    for key in keys {
+        let place = key.count(1) as usize;
+        let named =
+            key.optional(3).or(primary.get(place).map(|row| row.text(0))).unwrap_or_default();
+        let ours = existing.column(&named).map_or(named.clone(), |column| column.name.clone());
+        if place == 0 {
+            let table = TableName { schema: None, name: key.text(0) };
+            existing.referrers.push(Referrer { table, columns: Vec::new() });
+        }
+        existing
+            .referrers
+            .last_mut()
+            .into_iter()
+            .for_each(|last| last.columns.push((key.text(2), ours.clone())));
+    }
+    Ok(Some(existing))
+}

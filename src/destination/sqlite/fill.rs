@@ -1,0 +1,161 @@
+//! Writes batches into a staged table.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rusqlite::types::ValueRef;
+
+use super::catalog::has_text_affinity;
+use crate::destination::relational::staged_columns;
+use crate::destination::{Plan, Planned};
+use crate::model::{Batch, Cell, ColumnType, Prepare, Result, Sink, failpoint, quotient};
+use crate::sql::Sql;
+use crate::sql::sqlite::Sqlite;
+
+/// SQLite has one writer, so a long load commits this often and lets another have a turn.
+const TURN: Duration = Duration::from_millis(250);
+const GAP: Duration = Duration::from_millis(2);
+/// One statement for many rows spreads its cost, up to about this many values.
+const VALUES_PER_STATEMENT: usize = 1000;
+
+pub struct Filler<'a> {
+    database: &'a Sqlite,
+    plan: &'a Plan,
+    /// Statements that insert `rows_at_once` rows, and one row.
+    inserts: [String; 2],
+    rows_at_once: usize,
+    turn_began: Instant,
+}
+
+impl<'a> Filler<'a> {
+    pub fn new(database: &'a Sqlite, staged: &str, plan: &'a Plan) -> Result<Self> {
+        let last = if plan.create { plan.load.to_string() } else { "?".to_owned() };
+        let tuple = format!("({}{last})", "?,".repeat(plan.columns.len()));
+        let rows_at_once = (VALUES_PER_STATEMENT / (plan.columns.len() + 1)).max(1);
+        let insert =
+            |rows| format!("INSERT INTO {staged} VALUES {}", vec![tuple.as_str(); rows].join(","));
+        let inserts = [insert(rows_at_once), insert(1)];
+        let filler = Self { database, plan, inserts, rows_at_once, turn_began: Instant::now() };
+        // Staged rows need not survive a power cut: the publishing commit syncs them too.
+        database.script("PRAGMA synchronous = NORMAL")?;
+        database.begin()?;
+        let columns = staged_columns(plan, "INTEGER", |column| column.stored.declared.clone());
+        database.script(&format!("CREATE TABLE {staged} ({columns})"))?;
+        Ok(filler)
+    }
+
+    fn insert(&self, batch: &Batch) -> rusqlite::Result<()> {
+        let mut rows = batch.rows();
+        let mut left = batch.positions.len();
+        for (sql, at_once) in self.inserts.iter().zip([self.rows_at_once, 1]) {
+            if left < at_once {
+                continue;
+            }
+            let mut statement = self.database.connection.prepare_cached(sql)?;
+            while left >= at_once {
+                let mut index = 0;
+                for (cells, position) in rows.by_ref().take(at_once) {
+                    let position = (!self.plan.create).then_some(Cell::Integer(position.0 as i64));
+                    for &cell in cells.iter().chain(&position) {
+                        index += 1;
+                        statement.raw_bind_parameter(
+                            index,
+                            match cell {
+                                Cell::Integer(value) => ValueRef::Integer(value),
+                                Cell::Float(value) => ValueRef::Real(value),
+                                Cell::Text(span) => ValueRef::Text(batch.str(span).as_bytes()),
+                                _ => ValueRef::Null,
+                            },
+                        )?;
+                    }
+                }
+                statement.raw_execute()?;
+                left -= at_once;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Sink for Filler<'_> {
+    fn preparation(&self) -> Option<Prepare> {
+        let forms: Vec<Form> = self.plan.columns.iter().map(Form::of).collect();
+        Some(Arc::new(move |batch| to_storage(batch, &forms)))
+    }
+
+    fn write(&mut self, batch: Batch) -> Result<()> {
+        self.insert(&batch).map_err(|error| self.database.error(error))?;
+        if self.turn_began.elapsed() > TURN {
+            self.database.script("COMMIT")?;
+            std::thread::sleep(GAP);
+            self.database.begin()?;
+            self.turn_began = Instant::now();
+        }
+        failpoint("stage.written")
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.database.script("COMMIT")
+    }
+}
+
+impl Drop for Filler<'_> {
+    fn drop(&mut self) {
+        if !self.database.connection.is_autocommit() {
+            let _ = self.database.script("ROLLBACK");
+        }
+        let _ = self.database.script("PRAGMA synchronous = FULL");
+    }
+}
+
+/// How a column's numbers are stored.
+#[derive(Clone, Copy)]
+enum Form {
+    Number,
+    /// As text, with at least this many decimals so that equal values are equal text.
+    Text(usize),
+}
+
+impl Form {
+    fn of(column: &Planned) -> Self {
+        match (has_text_affinity(&column.stored.declared), column.column.kind) {
+            (false, _) => Self::Number,
+            (true, ColumnType::Decimal(Some((_, scale)))) => Self::Text(scale.into()),
+            (true, _) => Self::Text(0),
+        }
+    }
+}
+
+/// Leaves only nulls, integers, floats and text, which is all that SQLite has.
+fn to_storage(batch: &mut Batch, forms: &[Form]) {
+    let mut cells = std::mem::take(&mut batch.cells);
+    for row in cells.chunks_exact_mut(forms.len()) {
+        for (cell, form) in row.iter_mut().zip(forms) {
+            *cell = match (*cell, *form) {
+                (Cell::Null | Cell::Text(_) | Cell::Integer(_), _)
+                | (Cell::Float(_), Form::Number) => continue,
+                (Cell::Boolean(value), Form::Number) => Cell::Integer(value.into()),
+                (Cell::Decimal { units, scale }, Form::Number)
+                    if units.unsigned_abs() < 1 << 53 =>
+                {
+                    Cell::Float(quotient(units, scale))
+                }
+                (long @ (Cell::Decimal { .. } | Cell::LongDecimal(_)), Form::Number) => {
+                    batch.spelling(long).parse().map_or(Cell::Null, Cell::Float)
+                }
+                (decimal @ (Cell::Decimal { .. } | Cell::LongDecimal(_)), Form::Text(scale)) => {
+                    let text = batch.spelling(decimal);
+                    let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
+                    let point = if scale + fraction.len() > 0 { "." } else { "" };
+                    Cell::Text(
+                        batch.make(|out| {
+                            out.push_str(&format!("{whole}{point}{fraction:0<scale$}"))
+                        }),
+                    )
+                }
+                (other, _) => Cell::Text(batch.make(|out| other.spell_value(out))),
+            };
+        }
+    }
+    batch.cells = cells;
+}

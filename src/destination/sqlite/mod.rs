@@ -1,0 +1,158 @@
+//! The SQLite destination.
+
+mod catalog;
+mod fill;
+
+use std::rc::Rc;
+
+use sha2::{Digest, Sha256};
+
+pub use self::catalog::native;
+use super::relational::{Driver, LINE, Relational};
+use super::{Connected, Existing, Lease, Plan, Planned};
+use crate::model::{ColumnType, Error, Result, Sink, TableName};
+use crate::sql::sqlite::Sqlite;
+use crate::sql::{Sql, params, quote};
+
+struct SqliteDriver(Rc<Sqlite>);
+
+pub fn connected(database: Sqlite) -> Connected {
+    let database = Rc::new(database);
+    (Box::new(Relational(SqliteDriver(database.clone()))), database)
+}
+
+/// SQLite is only shared within one machine, so a lock on a file is exact: the system frees it
+/// the moment that its process dies.
+struct FileLease(#[allow(dead_code, reason = "closing it ends the lease")] fs_err::File);
+
+impl Lease for FileLease {
+    fn confirm(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Driver for SqliteDriver {
+    fn sql(&self) -> &dyn Sql {
+        &*self.0
+    }
+
+    fn lease(&self, name: &str, wait: bool) -> Result<Option<Box<dyn Lease + '_>>> {
+        // Beside the database, since several projects may share it.
+        let database = fs_err::canonicalize(&self.0.path)?;
+        let folder = database.with_file_name(".loadgate").join("locks");
+        fs_err::create_dir_all(&folder)?;
+        let file_name = database.file_name().unwrap_or_default().to_string_lossy();
+        let hash = hex::encode(Sha256::digest(format!("{file_name}/{name}")));
+        let file =
+            fs_err::File::options().create(true).append(true).open(folder.join(&hash[..32]))?;
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(std::fs::TryLockError::WouldBlock) if wait => file.lock()?,
+            Err(std::fs::TryLockError::WouldBlock) => return Ok(None),
+            Err(std::fs::TryLockError::Error(error)) => return Err(error.into()),
+        }
+        Ok(Some(Box::new(FileLease(file))))
+    }
+
+    fn locate(&self, table: &TableName) -> Result<TableName> {
+        let select = "SELECT name FROM sqlite_schema WHERE name = $1 COLLATE NOCASE";
+        let stored = self.sql().first(select, params![&table.name])?.map(|row| row.text(0));
+        Ok(TableName { schema: None, name: stored.unwrap_or_else(|| table.name.clone()) })
+    }
+
+    fn describe(&self, table: &TableName) -> Result<Option<Existing>> {
+        catalog::describe(self.sql(), &table.name)
+    }
+
+    fn table(&self, table: &TableName) -> String {
+        quote(&table.name)
+    }
+
+    fn working_table(&self, name: &str) -> String {
+        name.to_owned()
+    }
+
+    fn fill<'a>(&'a self, staged: &str, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>> {
+        Ok(Box::new(fill::Filler::new(&self.0, staged, plan)?))
+    }
+
+    fn adopt(&self, staged: &str, plan: &Plan) -> Result<()> {
+        // The modern rename checks every view, and fails on one that waits for this very table.
+        self.0.script("PRAGMA legacy_alter_table = ON")?;
+        let renamed =
+            self.0.script(&format!("ALTER TABLE {staged} RENAME TO {}", self.table(&plan.table)));
+        self.0.script("PRAGMA legacy_alter_table = OFF").and(renamed)
+    }
+
+    fn add_column(&self, table: &TableName, column: &Planned) -> Result<()> {
+        let (name, declared) = (quote(&column.stored.name), &column.stored.declared);
+        self.0.script(&format!("ALTER TABLE {} ADD COLUMN {name} {declared}", self.table(table)))
+    }
+
+    /// SQLite has no statement for this. Rebuilding the table would drop its triggers and fire
+    /// cascades, so its definition is edited, as SQLite's manual describes under ALTER TABLE.
+    fn retype(&self, table: &TableName, column: &Planned, from: ColumnType) -> Result<()> {
+        let (sql, target, name) = (self.sql(), self.table(table), quote(&column.stored.name));
+        let (old, new) = (native(from).declared, &column.stored.declared);
+        let past_real =
+            format!("SELECT count(*) FROM {target} WHERE {name} NOT BETWEEN -1e15 AND 1e15");
+        // An INTEGER column also holds fractions, and keeps the integers that REAL would round.
+        if old != *new && !(new == "REAL" && sql.number(&past_real, &[])? > 0) {
+            let version = sql.number("PRAGMA schema_version", &[])?;
+            sql.script("PRAGMA writable_schema = ON")?;
+            let edited = sql.execute(
+                "UPDATE sqlite_schema SET sql = replace(sql, $2, $3)
+                WHERE type = 'table' AND name = $1 AND instr(sql, $2) > 0",
+                params![&table.name, format!("{name} {old}"), format!("{name} {new}")],
+            );
+            sql.script(&format!(
+                "PRAGMA schema_version = {}; PRAGMA writable_schema = RESET",
+                version + 1
+            ))?;
+            if edited? == 0 {
+                return Err(Error::refused(format!(
+                    "the column {name} is no longer as loadgate made it"
+                )));
+            }
+        }
+        let value = match (from, column.column.kind) {
+            (ColumnType::Boolean, _) => format!("CASE WHEN {name} THEN 'true' ELSE 'false' END"),
+            (ColumnType::Date, ColumnType::Timestamp) => format!("{name} || ' 00:00:00'"),
+            _ if old != *new && new == "TEXT" => {
+                format!(
+                    "CAST(CASE WHEN {name} = CAST({name} AS INTEGER) THEN CAST({name} AS INTEGER) ELSE {name} END AS TEXT)"
+                )
+            }
+            _ => return Ok(()),
+        };
+        sql.script(&format!("UPDATE {target} SET {name} = {value} WHERE {name} IS NOT NULL"))
+    }
+
+    fn prepare_join(&self, staged: &str, columns: &[&str]) -> Result<()> {
+        if columns.is_empty() {
+            return Ok(());
+        }
+        let columns: Vec<_> = columns.iter().map(|column| quote(column)).collect();
+        self.0.script(&format!("CREATE INDEX {staged}_join ON {staged} ({})", columns.join(", ")))
+    }
+
+    fn staged_value(&self, column: &Planned) -> String {
+        format!("s.{}", quote(&column.stored.name))
+    }
+
+    fn same_or_null(&self, left: &str, right: &str) -> String {
+        format!("{left} IS {right}")
+    }
+
+    fn unmatched(&self, staged: &str, table: &str, matched: &str) -> String {
+        // A join gets an automatic index where the table has none; a subquery may not.
+        format!(
+            "s.{LINE} NOT IN (SELECT s.{LINE} FROM {staged} AS s JOIN {table} AS t ON {matched})"
+        )
+    }
+
+    fn write_clauses(&self) -> (&'static str, &'static str) {
+        // A table's own ON CONFLICT IGNORE or REPLACE would lose rows without a word.
+        ("OR ABORT", "")
+    }
+}

@@ -1,0 +1,193 @@
+//! Judges a load without writing anything: the half of the pipeline that `validate` shares.
+
+use std::io::Read;
+
+use jiff::Timestamp;
+
+use super::fit::{Fit, Target};
+use super::session::View;
+use crate::archive::Content;
+use crate::config::Contract;
+use crate::destination::{Plan, Scope};
+use crate::ledger::Entry;
+use crate::model::decision::{Arrival, Decision, Mode, OnResend, Policy, Prior, decide};
+use crate::model::wording::count;
+use crate::model::{Error, ErrorKind, Load, LoadId, Result, Status, TableName};
+use crate::read::{Open, Reading, Request, Tally};
+
+/// One load, and what it is read with.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub entry: &'a Entry,
+    pub contract: &'a Contract,
+    pub open: &'a Open<'a>,
+    pub at: Timestamp,
+}
+
+/// A load whose rows have all been read.
+pub struct Outcome {
+    pub fit: Fit,
+    pub tally: Tally,
+    pub settled: std::collections::BTreeMap<String, String>,
+    pub warnings: Vec<String>,
+}
+
+impl Load {
+    /// Forgets what an earlier try found.
+    pub(super) fn reset(&mut self) {
+        let Self { id, feed, table, file, file_date, sha256, received_at, .. } =
+            std::mem::take(self);
+        *self = Self { id, feed, table, file, file_date, sha256, received_at, ..Self::default() };
+    }
+
+    pub(super) fn end(&mut self, status: Status, reason: impl ToString) {
+        (self.status, self.reason, self.published_at) = (status, Some(reason.to_string()), None);
+    }
+
+    pub(super) fn end_with(&mut self, error: &Error) {
+        match error.kind() {
+            ErrorKind::Held => self.end(Status::Held, error),
+            ErrorKind::Refused => self.end(Status::Refused, error),
+            _ => self.end(Status::Failed, error),
+        }
+    }
+
+    pub(super) fn account_for(&mut self, outcome: &Outcome) {
+        let Tally { rows_read, rows_loaded, rows_dropped, rows_rejected, rejects, .. } =
+            &outcome.tally;
+        (self.rows_read, self.rows_loaded) = (*rows_read, *rows_loaded);
+        (self.rows_dropped, self.rows_rejected) = (*rows_dropped, *rows_rejected);
+        self.rejects = rejects.iter().take(Self::REJECTS_SHOWN).cloned().collect();
+        (self.settled, self.warnings) = (outcome.settled.clone(), outcome.warnings.clone());
+    }
+}
+
+impl View<'_> {
+    pub fn table(&self, job: Job) -> Result<TableName> {
+        let table = job.contract.table_for(&job.entry.arrived.facts)?;
+        self.destination.map_or(Ok(table.clone()), |destination| destination.locate(&table))
+    }
+
+    /// The status and reason of a load that is not to be read at all.
+    pub fn turned_away(&self, job: Job, decision: &Decision) -> Option<(Status, String)> {
+        let Entry { arrived, .. } = job.entry;
+        let mut files = arrived.files.iter();
+        if let Some(reason) = files.find_map(|file| self.project.is_excluded(&file.path)) {
+            return Some((Status::Skipped, reason));
+        }
+        if let Decision::Skip { reason } = decision {
+            return Some((Status::Skipped, reason.clone()));
+        }
+        let (seen, dated) = (
+            self.project.zone.to_datetime(job.entry.received_at()).date(),
+            arrived.file_date.at.date(),
+        );
+        let most = job.contract.terms.files.max_age_days.as_ref()?.on(seen.weekday())?;
+        let age = seen.duration_since(dated).as_hours() / 24;
+        (age > most.into() && !arrived.any_age).then(|| {
+            let reason = format!(
+                "its date, {dated}, was {} old when it came, and max_age_days allows {most}; \
+                 `loadgate run --ignore-dates` loads it",
+                count(age as u64, "day")
+            );
+            (Status::Stale, reason)
+        })
+    }
+
+    /// Gathers the facts for [`decide`].
+    pub fn decide(&self, job: Job, displaces_newer: Option<LoadId>) -> Result<Decision> {
+        let Job { entry, contract, .. } = job;
+        let (mode, on_resend) = (contract.terms.table.mode, contract.terms.files.on_resend);
+        let mut history = self.ledger.map_or(Ok(Vec::new()), |ledger| ledger.priors(entry))?;
+        if entry.queue.feed().is_none() {
+            // A table that mirrors its files remembers only those whose rows it has.
+            history.retain(|prior| !prior.displaced);
+        }
+        let may_grow = mode == Mode::Append && on_resend != OnResend::Replace;
+        let arrival = Arrival {
+            sha256: entry.load.sha256.clone(),
+            delivery: entry.arrived.delivery.clone(),
+            name_date: entry.arrived.facts.date.map(|date| date.at),
+            again: entry.arrived.again,
+            grown_from: if may_grow { grown_from(job, &history)? } else { None },
+            displaces_newer,
+        };
+        Ok(decide(&arrival, &Policy { mode, on_resend, today: self.project.today() }, &history))
+    }
+
+    pub fn request<'a>(&self, job: Job<'a>) -> Request<'a> {
+        Request {
+            terms: &job.contract.terms,
+            limits: self.project.settings.limits,
+            files: &job.entry.arrived.files,
+            open: job.open,
+            file_date: job.entry.arrived.file_date,
+            loaded_at: job.at,
+        }
+    }
+
+    /// Reads the load, with as many calls of `pass` as that takes. `displaces` are the versions
+    /// whose rows it is to replace.
+    pub fn read(
+        &self,
+        job: Job,
+        displaces: &[LoadId],
+        mut pass: impl FnMut(&mut Reading, &Plan) -> Result<Option<Tally>>,
+    ) -> Result<Outcome> {
+        let target = Target::find(*self, self.table(job)?)?;
+        let mut reading = Reading::open(self.request(job), target.known().as_ref())?;
+        loop {
+            let fit = target.fit(job, &reading, displaces)?;
+            if let Some(tally) = pass(&mut reading, &fit.plan)? {
+                let warnings =
+                    [reading.warnings(), fit.warnings.clone(), tally.warnings.clone()].concat();
+                return Ok(Outcome { settled: reading.settled(), warnings, fit, tally });
+            }
+        }
+    }
+}
+
+/// The standing version that the load begins with and goes on from.
+fn grown_from(job: Job, history: &[Prior]) -> Result<Option<LoadId>> {
+    let [file] = &job.entry.arrived.files[..] else { return Ok(None) };
+    let versions = history.iter().filter(|prior| prior.stands_for(&job.entry.arrived.delivery));
+    // Every file begins with an earlier one's bare header, and that repeats no row.
+    let mut shorter: Vec<_> =
+        versions.filter(|prior| prior.size < file.size && prior.rows > 0).collect();
+    shorter.sort_by_key(|prior| prior.id);
+    let Some(latest) = shorter.pop() else { return Ok(None) };
+    let start = Content::of(&mut (job.open)(file)?.take(latest.size), &mut std::io::sink())?;
+    Ok((start.sha256 == latest.sha256).then_some(latest.id))
+}
+
+/// Every reason why the rows that were read may not be published, as one error.
+pub fn objections(job: Job, decision: &Decision, plan: &Plan, tally: &Tally) -> Result<()> {
+    let terms = &job.contract.terms;
+    let mut reasons = Vec::new();
+    if let Decision::Hold { reason, .. } = decision {
+        reasons.push(reason.clone());
+    }
+    if !terms.rejects.max.allows(tally.rows_rejected, tally.rows_read) {
+        let key = if job.entry.queue.feed().is_some() { "[rejects] max" } else { "--max-rejects" };
+        reasons.extend(tally.rejects.first().map(|first| {
+            let file =
+                if plan.files.len() > 1 { format!("{}, ", first.file) } else { String::new() };
+            format!(
+                "{} of {} rejected, and {key} allows {}. The first: {file}{first}",
+                tally.rows_rejected,
+                count(tally.rows_read, "row"),
+                terms.rejects.max
+            )
+        }));
+    } else if tally.rows_loaded == 0
+        && matches!(plan.scope, Scope::All | Scope::Loads(_))
+        && !terms.table.allow_empty
+    {
+        reasons.push(
+            "it has no rows to take the place of those that it would remove; allow_empty = true \
+             under [table] (--allow-empty) lets it"
+                .to_owned(),
+        );
+    }
+    if reasons.is_empty() { Ok(()) } else { Err(Error::held(reasons.join(". Also, "))) }
+}

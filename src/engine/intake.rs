@@ -1,0 +1,221 @@
+//! Archives what has arrived, and then records it. From there on the source is not needed.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::arrivals::Candidate;
+use super::session::Session;
+use super::{Report, Waiting};
+use crate::archive::Content;
+use crate::config::Contract;
+use crate::ledger::{Arrived, Entry, Queue, Seen};
+use crate::model::{Delivered, LoadId, Result, Status, failpoint};
+use crate::source::{Listed, Source};
+
+/// Arrivals are recorded this many at a time, since each commit waits for the disk.
+const RECORDED_AT_ONCE: usize = 500;
+
+/// What a source held at one moment.
+pub struct Listing {
+    pub source: Box<dyn Source>,
+    pub files: Vec<Listed>,
+    pub taken: (Instant, Timestamp),
+}
+
+impl Listing {
+    /// Waits until these files, if they are still as listed, have been so for `quiet`.
+    pub fn wait_out<'a>(&self, quiet: Duration, files: impl Iterator<Item = &'a Listed>) {
+        // A time in the future, from a server's fast clock, counts as the time of the listing.
+        let age = |file: &Listed| {
+            self.taken.1.duration_since(file.changed).try_into().unwrap_or_default()
+        };
+        let youngest: Duration = files.map(age).min().unwrap_or(quiet);
+        std::thread::sleep(quiet.saturating_sub(youngest).saturating_sub(self.taken.0.elapsed()));
+    }
+}
+
+impl Candidate {
+    pub fn arrived(&self, contents: Vec<Content>) -> Arrived {
+        let delivered = |((file, facts), Content { sha256, size }): (&(Listed, _), _)| Delivered {
+            path: file.path.clone(),
+            sha256,
+            size,
+            facts: Clone::clone(facts),
+        };
+        Arrived {
+            files: self.files.iter().zip(contents).map(delivered).collect(),
+            facts: self.facts.clone(),
+            delivery: self.delivery.clone(),
+            file_date: self.file_date,
+            again: false,
+            any_age: false,
+        }
+    }
+
+    /// Whether any of its files is new, or has changed since it was archived.
+    pub fn is_new(&self, seen: &HashMap<String, Seen>) -> bool {
+        self.files
+            .iter()
+            .any(|(file, _)| seen.get(&file.path).is_none_or(|it| it.version != file.version))
+    }
+
+    /// What a new delivery still waits for. The marker of its last version does not release it.
+    pub fn awaits(&self, seen: &HashMap<String, Seen>) -> Option<String> {
+        let earlier = || self.files.iter().filter_map(|(file, _)| seen.get(&file.path));
+        let rewritten = self.files.iter().any(|(file, _)| {
+            seen.get(&file.path).is_none_or(|it| it.size_and_time != size_and_time(file))
+        });
+        match self.marker.as_ref()? {
+            Err(name) => Some(format!("waiting for its marker {name}")),
+            Ok(marker) if rewritten && earlier().any(|it| it.marker == marker.version) => {
+                Some(format!(
+                    "changed after its marker; waiting for {} to be written again",
+                    marker.path
+                ))
+            }
+            Ok(_) => None,
+        }
+    }
+}
+
+fn size_and_time(file: &Listed) -> String {
+    format!("{}:{}", file.size, file.modified.as_nanosecond())
+}
+
+impl Session<'_> {
+    pub fn store(&self, bytes: &mut dyn Read, file: &Listed) -> Result<Content> {
+        let mut bytes = self.project.progress.meter(bytes, "archiving", &file.path, file.size);
+        self.archive.store(&mut bytes, file.size)
+    }
+
+    /// Archives a delivery's files. None if one of them changes meanwhile.
+    pub fn fetch(&self, source: &dyn Source, candidate: &Candidate) -> Result<Option<Arrived>> {
+        let mut contents = Vec::new();
+        for (file, _) in &candidate.files {
+            if !source
+                .read(file, &mut |bytes| self.store(bytes, file).map(|it| contents.push(it)))?
+            {
+                return Ok(None);
+            }
+        }
+        Ok(Some(candidate.arrived(contents)))
+    }
+
+    /// Makes the archive durable, and then does `work` in one transaction.
+    pub fn recording<T>(&self, contract: &Contract, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.archive.sync()?;
+        failpoint("archive.synced")?;
+        let done = self
+            .ledger
+            .transaction(|| self.ledger.keep_contract(contract).and_then(|()| work()))?;
+        failpoint("arrival.recorded").map(|()| done)
+    }
+
+    pub fn record(&self, queue: &Queue, contract: &Contract, arrived: Arrived) -> Result<LoadId> {
+        let mut entry = self.project.entry(queue.clone(), contract, arrived);
+        self.ledger.record(&mut entry)?;
+        Ok(entry.id())
+    }
+
+    /// Takes in the feed's new files. One that cannot be read is noted in `report`.
+    pub fn intake(
+        &self,
+        contract: &Contract,
+        listing: &Listing,
+        report: &mut Report,
+    ) -> Result<()> {
+        let (feed, files) = (contract.name(), &contract.terms.files);
+        let seen = self.ledger.seen(feed)?;
+        // A load cannot go on without its copy, which may have been made on another machine.
+        let lost = |candidate: &Candidate| {
+            let mut known = candidate.files.iter().filter_map(|(file, _)| seen.get(&file.path));
+            known.any(|it| it.status.is_open() && !self.archive.has(&it.sha256))
+        };
+        let mut wait = |candidate: &Candidate, reason| {
+            report.waiting.push(Waiting {
+                feed: feed.to_owned(),
+                file: candidate.path().to_owned(),
+                reason,
+            });
+        };
+        let mut ready = self.project.candidates(files, &listing.files)?;
+        ready.retain(|candidate| candidate.is_new(&seen) || lost(candidate));
+        ready.retain(|candidate| {
+            candidate.awaits(&seen).map(|reason| wait(candidate, reason)).is_none()
+        });
+        if files.marker.is_none() {
+            let quiet = Duration::from_secs(files.quiet_seconds.into());
+            listing.wait_out(quiet, ready.iter().flat_map(|it| &it.files).map(|(file, _)| file));
+        }
+
+        let mut blocker: Option<&str> = None;
+        for batch in ready.chunks(RECORDED_AT_ONCE) {
+            let mut fetched = Vec::new();
+            for candidate in batch {
+                if let Some(earlier) = blocker {
+                    wait(candidate, format!("waiting behind {earlier}"));
+                    continue;
+                }
+                match self.fetch(&*listing.source, candidate) {
+                    Ok(Some(arrived)) => {
+                        fetched.push((candidate, arrived));
+                        continue;
+                    }
+                    Ok(None) => wait(candidate, "still being written".to_owned()),
+                    Err(error) => report.errors.push(error.at(candidate.path())),
+                }
+                blocker = contract.terms.in_order().then(|| candidate.path());
+            }
+            self.recording(contract, || {
+                fetched
+                    .into_iter()
+                    .try_for_each(|(it, arrived)| self.note(contract, it, arrived, &seen))
+            })?;
+        }
+        Ok(())
+    }
+
+    fn note(
+        &self,
+        contract: &Contract,
+        candidate: &Candidate,
+        arrived: Arrived,
+        seen: &HashMap<String, Seen>,
+    ) -> Result<()> {
+        let files = || candidate.files.iter().map(|(file, _)| file).zip(&arrived.files);
+        // A change of owner or permissions is no new delivery.
+        let unchanged = |(file, copy): (&Listed, &Delivered)| {
+            let earlier = seen.get(&file.path)?;
+            (earlier.sha256 == copy.sha256 && earlier.size_and_time == size_and_time(file))
+                .then_some(earlier.load_id)
+        };
+        let load_id = match files().map(unchanged).collect::<Option<Vec<_>>>() {
+            Some(earlier) => earlier[0],
+            None => self.record(&Queue::of_feed(contract.name()), contract, arrived.clone())?,
+        };
+        files().try_for_each(|(file, copy)| {
+            let seen = Seen {
+                version: file.version.clone(),
+                size_and_time: size_and_time(file),
+                marker: candidate.marker_version().to_owned(),
+                sha256: copy.sha256.clone(),
+                load_id,
+                status: Status::Pending,
+                done: false,
+            };
+            self.ledger.note_seen(contract.name(), &file.path, &seen)
+        })
+    }
+}
+
+impl super::Project {
+    /// A load that has just arrived.
+    pub(super) fn entry(&self, queue: Queue, contract: &Contract, arrived: Arrived) -> Entry {
+        let table =
+            contract.table_for(&arrived.facts).unwrap_or_else(|_| contract.table_template());
+        Entry::new(queue, arrived, &contract.hash, table.to_string(), self.now())
+    }
+}

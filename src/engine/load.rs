@@ -1,0 +1,271 @@
+//! `load`: given files, now, under a feed's contract or under none.
+
+use std::path::{Path, PathBuf};
+
+use super::arrivals::{Candidate, into_sets};
+use super::queue::Turn;
+use super::session::Session;
+use super::{Project, Report};
+use crate::config::{Contract, Marker, Pattern, Window};
+use crate::ledger::{Arrived, Queue};
+use crate::model::decision::Mode;
+use crate::model::{Error, NameFacts, Result, Status};
+use crate::source::{Folder, Listed, Source};
+
+/// The path that stands for standard input.
+pub const STDIN: &str = "-";
+
+/// What [`Project::load`] is to do. The default infers a table for each file, which then mirrors
+/// its files: a new file adds rows, a changed one replaces its own, and a duplicate is skipped.
+///
+/// ```
+/// let mut options = loadgate::LoadOptions::default();
+/// options.table = Some("stock".into());
+/// options.key = vec!["sku".into()];
+/// options.set("format.delimiter", ";");
+/// ```
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LoadOptions {
+    /// Load under this feed's contract, whatever the files' names and ages. It excludes the
+    /// options below `again`.
+    pub feed: Option<String>,
+    /// Look in the folders below a given folder too.
+    pub recursive: bool,
+    /// Load a file even if it is a duplicate.
+    pub again: bool,
+    /// Put all the files into this table, which may be written `schema.name`.
+    pub table: Option<String>,
+    /// Needed for a table that loadgate did not make. With a `key` it is upsert by default.
+    pub mode: Option<Mode>,
+    /// The columns that identify a row.
+    pub key: Vec<String>,
+    pub(crate) keys: toml::Table,
+    pub(crate) include: Vec<Pattern>,
+    pub(crate) exclude: Vec<Pattern>,
+    pub(crate) window: Window,
+    pub(crate) keep_extension: bool,
+}
+
+impl LoadOptions {
+    /// Sets a key of the contract that is inferred, such as `format.delimiter` or `rejects.max`.
+    /// The value is a string, an integer, a boolean or a `Vec` of strings. A wrong key or value
+    /// is an error when the files are loaded.
+    pub fn set(&mut self, key: &str, value: impl Into<serde_json::Value>) -> &mut Self {
+        let (section, key) = key.split_once('.').unwrap_or((key, ""));
+        let section = self.keys.entry(section).or_insert(toml::Table::new().into());
+        if let (Some(section), Ok(value)) =
+            (section.as_table_mut(), toml::Value::try_from(value.into()))
+        {
+            section.insert(key.to_owned(), value);
+        }
+        self
+    }
+
+    fn shapes_the_table(&self) -> bool {
+        self.table.is_some() || self.mode.is_some() || !self.key.is_empty() || !self.keys.is_empty()
+    }
+}
+
+/// Files that go through one queue under one contract.
+pub struct Batch {
+    pub queue: Queue,
+    pub contract: Contract,
+    pub candidates: Vec<Candidate>,
+}
+
+impl Project {
+    /// Loads files, and the files in folders, now. `-` is standard input. A relative path starts
+    /// at the project's folder.
+    ///
+    /// # Errors
+    /// If a path does not exist, the options are wrong, or the destination cannot be opened.
+    /// What became of each file is in the [`Report`].
+    pub fn load(&self, paths: &[impl AsRef<Path>], options: &LoadOptions) -> Result<Report> {
+        let paths: Vec<PathBuf> = paths.iter().map(|path| path.as_ref().to_owned()).collect();
+        self.load_paths(&paths, options).map_err(|error| self.masked(error))
+    }
+
+    fn load_paths(&self, paths: &[PathBuf], options: &LoadOptions) -> Result<Report> {
+        let batches = match &options.feed {
+            None => self.inferred_batches(paths, options)?,
+            Some(_) if options.shapes_the_table() => {
+                return Err(Error::config(
+                    "with a feed, the contract alone says how files are loaded",
+                )
+                .with_hint("leave out --feed, or put the setting in the contract"));
+            }
+            Some(feed) => vec![self.feed_batch(self.contract(feed)?, paths, options)?],
+        };
+        if let Some(off) = batches.iter().find(|batch| !batch.contract.is_enabled()) {
+            return Err(Error::config(format!(
+                "the feed {} has enabled = false",
+                off.contract.name()
+            )));
+        }
+        let session = Session::open(self)?;
+        batches.iter().try_for_each(|batch| session.admit(batch, options))?;
+        let mut report = Report::default();
+        for batch in &batches {
+            let loaded = session.load_batch(batch, options, &mut report);
+            report.errors.extend(loaded.err().map(|error| self.masked(error)));
+        }
+        report.errors.extend(session.archive.sweep().err().map(|error| self.masked(error)));
+        report.loads.sort_by_key(|load| load.id);
+        Ok(report)
+    }
+
+    pub(super) fn feed_batch(
+        &self,
+        contract: &Contract,
+        paths: &[PathBuf],
+        options: &LoadOptions,
+    ) -> Result<Batch> {
+        let files = &contract.terms.files;
+        let source = self
+            .source_path(files.source.as_deref())
+            .ok()
+            .and_then(|it| fs_err::canonicalize(it).ok());
+        let in_folder = |path: &str| {
+            self.may_be_data(files, path)
+                && (files.pattern.iter().any(|it| it.matches(path)) || super::adhoc::is_usual(path))
+        };
+        let mut candidates = Vec::new();
+        for mut file in self.select(paths, options, &in_folder)? {
+            // Under the name that `run` would give it, so that both see one delivery.
+            let below = source.as_ref().and_then(|source| file.native.strip_prefix(source).ok());
+            let name = below.or(file.native.file_name().map(Path::new)).unwrap_or(&file.native);
+            let given =
+                std::mem::replace(&mut file.path, name.to_string_lossy().replace('\\', "/"));
+            let names = [file.path.as_str(), given.as_str()];
+            let facts =
+                names.iter().find_map(|name| files.pattern.iter().find_map(|it| it.read(name)));
+            candidates.push(self.candidate(
+                files,
+                file,
+                facts.unwrap_or_else(NameFacts::default),
+            )?);
+        }
+        if let Some(Marker::Set(marker)) = &files.marker {
+            candidates = into_sets(candidates, marker, &[]);
+        }
+        candidates.sort_by(|a, b| (a.file_date.at, a.path()).cmp(&(b.file_date.at, b.path())));
+        Ok(Batch { queue: Queue::of_feed(contract.name()), contract: contract.clone(), candidates })
+    }
+
+    /// The given files, and those that `wanted` picks in the given folders. Each one's `native`
+    /// path is absolute.
+    pub(super) fn select(
+        &self,
+        paths: &[PathBuf],
+        options: &LoadOptions,
+        wanted: &dyn Fn(&str) -> bool,
+    ) -> Result<Vec<Listed>> {
+        let mut selected = Vec::new();
+        for path in paths {
+            if path == Path::new(STDIN) {
+                selected.push(Listed::piped(path.clone(), self.now()));
+                continue;
+            }
+            let full = self.folder.join(path);
+            let metadata = fs_err::metadata(&full).map_err(Error::config)?;
+            let shown = |path: PathBuf| Listed::of(path, &metadata).path;
+            if !metadata.is_dir() {
+                // A link is known by its own name, in its folder's real place.
+                let folder = fs_err::canonicalize(full.parent().unwrap_or(&full))?;
+                let native = folder.join(full.file_name().unwrap_or_default());
+                selected.push(match metadata.is_file() {
+                    true => Listed { path: shown(path.clone()), ..Listed::of(native, &metadata) },
+                    false => Listed::piped(full, self.now()),
+                });
+                continue;
+            }
+            let (folder, before) = (fs_err::canonicalize(full)?, selected.len());
+            for file in Folder::new(folder.clone()).list((!options.recursive).then_some(0))? {
+                let matches = |globs: &[Pattern]| globs.iter().any(|glob| glob.matches(&file.path));
+                let included = if options.include.is_empty() {
+                    wanted(&file.path)
+                } else {
+                    matches(&options.include)
+                };
+                let within = options.window.holds(file.modified, file.created, &self.zone);
+                if included
+                    && !matches(&options.exclude)
+                    && within.ok_or_else(|| super::arrivals::no_creation_time(&file))?
+                {
+                    let path = shown(path.join(&file.native).components().collect());
+                    selected.push(Listed { path, native: folder.join(&file.native), ..file });
+                }
+            }
+            if selected.len() == before && !options.window.is_bounded() {
+                return Err(Error::config(format!("{} holds no file to load", path.display()))
+                    .with_hint(
+                        "--recursive looks in its folders, and --include takes other extensions",
+                    ));
+            }
+        }
+        Ok(selected)
+    }
+}
+
+impl Session<'_> {
+    fn load_batch(&self, batch: &Batch, options: &LoadOptions, report: &mut Report) -> Result<()> {
+        let Batch { queue, contract, candidates } = batch;
+        let lease = self.lease_queue(queue)?;
+        let mut arrivals = Vec::new();
+        for candidate in candidates {
+            match self.fetch_given(candidate) {
+                Ok(arrived) => {
+                    arrivals.push(Arrived { again: options.again, any_age: true, ..arrived })
+                }
+                Err(error) => report.errors.push(self.project.masked(error.at(candidate.path()))),
+            }
+        }
+        // The same command after a crash finishes its own loads, and does not add to them.
+        let mut unfinished = self.ledger.open_entries(queue)?;
+        unfinished.retain(|it| {
+            matches!(it.load.status, Status::Pending | Status::Failed)
+                && it.contract == contract.hash
+        });
+        let unfinished: std::collections::HashSet<_> = unfinished
+            .into_iter()
+            .map(|it| (it.load.sha256, it.arrived.delivery, it.arrived.again))
+            .collect();
+        arrivals.retain(|it| !unfinished.contains(&(it.sha256(), it.delivery.clone(), it.again)));
+        self.recording(contract, || {
+            queue.feed().into_iter().try_for_each(|feed| self.ledger.note_feed(feed, true))?;
+            arrivals
+                .into_iter()
+                .try_for_each(|arrived| self.record(queue, contract, arrived).map(drop))
+        })?;
+        let turn = Turn { contract: queue.feed().map(|_| contract), ..Turn::default() };
+        self.work(queue, &*lease, turn, report)
+    }
+
+    fn fetch_given(&self, candidate: &Candidate) -> Result<Arrived> {
+        let mut contents = Vec::new();
+        for (file, _) in &candidate.files {
+            let mut store =
+                |bytes: &mut dyn std::io::Read| self.store(bytes, file).map(|it| contents.push(it));
+            if file.is_piped() {
+                store(&mut *open_piped(file)?)?;
+            } else if !Folder::new(PathBuf::new()).read(file, &mut store)? {
+                return Err(Error::failed("it changed while it was being read")
+                    .with_hint("try again when it is complete"));
+            }
+        }
+        let mut arrived = candidate.arrived(contents);
+        if candidate.files[0].0.is_piped() {
+            // A pipe has no name to be a new version under.
+            arrived.delivery = format!("pipe:{}", arrived.sha256());
+        }
+        Ok(arrived)
+    }
+}
+
+pub fn open_piped(file: &Listed) -> Result<Box<dyn std::io::Read>> {
+    Ok(match file.native == Path::new(STDIN) {
+        true => Box::new(std::io::stdin()),
+        false => Box::new(fs_err::File::open(&file.native)?),
+    })
+}

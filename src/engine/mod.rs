@@ -1,0 +1,30 @@
+//! The pipeline. Every way in archives a file, records it, and then works through its queue.
+//!
+//! ```text
+//! run, load -> intake -> queue -> pipeline: decide, read, stage, judge, publish -> tidy
+//! ```
+
+mod adhoc;
+mod arrivals;
+mod assess;
+mod fit;
+mod init;
+mod inspect;
+mod intake;
+mod load;
+mod pipeline;
+mod progress;
+mod project;
+mod queue;
+mod report;
+mod run;
+mod session;
+mod tidy;
+mod validate;
+
+pub use inspect::{FeedStatus, Overview};
+pub use load::LoadOptions;
+pub use progress::{Progress, Step};
+pub use project::Project;
+pub use report::{Report, Waiting};
+pub use run::RunOptions;

@@ -1,0 +1,151 @@
+//! Takes one recorded load to its end: decide, read, stage, judge, publish.
+
+use super::assess::{Job, Outcome, objections};
+use super::session::Session;
+use crate::config::Contract;
+use crate::destination::{Lease, Plan, Scope};
+use crate::ledger::Entry;
+use crate::model::decision::{Decision, Mode};
+use crate::model::{Error, Load, LoadId, Reject, Result, Status, failpoint};
+
+/// What a try has found so far, kept for the record even if a later step fails.
+#[derive(Default)]
+struct Findings {
+    load: Load,
+    rejects: Vec<Reject>,
+    superseded: Vec<LoadId>,
+}
+
+impl Session<'_> {
+    /// Leaves what became of the load in `entry`, and gives the loads that it superseded.
+    pub fn process(
+        &self,
+        entry: &mut Entry,
+        contract: &Contract,
+        queue: &dyn Lease,
+    ) -> Vec<LoadId> {
+        entry.load.reset();
+        entry.contract.clone_from(&contract.hash);
+        let open = self.project.archived(&self.archive);
+        let job = Job { entry, contract, open: &open, at: self.project.now() };
+        let mut found = Findings { load: entry.load.clone(), ..Findings::default() };
+        if let Err(error) = self.attempt(job, queue, &mut found) {
+            found.superseded.clear();
+            found.load.end_with(&self.project.masked(error));
+        }
+        entry.load = found.load;
+        if entry.load.status != Status::Published
+            && let Err(error) = self.set_aside(entry, contract, &found.rejects, queue)
+            && entry.load.status != Status::Failed
+        {
+            entry.load.end_with(&self.project.masked(Error::failed(error)));
+        }
+        let is_held = entry.load.status == Status::Held;
+        entry.load.staged_table = is_held.then(|| self.destination.staged_name(entry.id()));
+        found.superseded
+    }
+
+    fn attempt(&self, job: Job, queue: &dyn Lease, found: &mut Findings) -> Result<()> {
+        let view = self.view();
+        let decision = view.decide(job, None)?;
+        if let Some((status, reason)) = view.turned_away(job, &decision) {
+            found.load.end(status, reason);
+            return Ok(());
+        }
+        let table = view.table(job)?;
+        found.load.table = job.contract.table_for(&job.entry.arrived.facts)?.to_string();
+        let lease = self.lease_table(&table)?;
+        let displaces = match &decision {
+            Decision::Load { displaces } => &displaces[..],
+            _ => &[],
+        };
+        let mut outcome = view.read(job, displaces, |reading, plan| {
+            let mut sink = self.destination.stage(plan)?;
+            reading.pass(&plan.read_columns(), &mut *sink, &mut |_| Ok(()))
+        })?;
+        found.load.account_for(&outcome);
+        found.rejects = std::mem::take(&mut outcome.tally.rejects);
+        outcome.tally.rejects.clone_from(&found.load.rejects);
+        failpoint("stage.finished")?;
+        objections(job, &decision, &outcome.fit.plan, &outcome.tally)?;
+
+        self.ledger.transaction(|| {
+            queue.confirm()?;
+            lease.confirm()?;
+            match view.decide(job, self.newer_displaced(job, &outcome.fit.plan)?)? {
+                Decision::Hold { reason, .. } => return Err(Error::held(reason)),
+                again if again != decision => {
+                    return Err(Error::failed("another command got in first"));
+                }
+                _ => {}
+            }
+            self.destination.publish(&outcome.fit.plan, outcome.tally.rows_loaded)?;
+            failpoint("publish.written")?;
+            self.receipt(job, &outcome, displaces, found)?;
+            failpoint("publish.receipted")
+        })?;
+        failpoint("publish.committed")
+    }
+
+    /// A load with a later name date whose rows this one would replace.
+    fn newer_displaced(&self, job: Job, plan: &Plan) -> Result<Option<LoadId>> {
+        if !matches!(plan.scope, Scope::By(_)) || plan.create {
+            return Ok(None);
+        }
+        let mut newer = self.ledger.newer_than(job.entry)?;
+        // A table that does not say where its rows came from may hold any of theirs.
+        if plan.stamped && !newer.is_empty() {
+            let displaced = self.destination.displaced_loads(plan)?;
+            newer.retain(|id| displaced.contains(id));
+        }
+        Ok(newer.into_iter().max())
+    }
+
+    fn receipt(
+        &self,
+        job: Job,
+        outcome: &Outcome,
+        displaces: &[LoadId],
+        found: &mut Findings,
+    ) -> Result<()> {
+        let (ledger, now) = (&self.ledger, self.project.now());
+        (found.load.status, found.load.published_at) = (Status::Published, Some(now));
+        let entry = Entry { load: found.load.clone(), ..job.entry.clone() };
+        ledger.keep_contract(job.contract)?;
+        if !ledger.settle(&entry, &found.rejects, now)? {
+            return Err(Error::failed("another command got in first"));
+        }
+        ledger.displace(displaces, entry.id())?;
+        let replaces = job.contract.terms.table.mode == Mode::Replace;
+        if replaces && entry.queue.feed().is_none() {
+            ledger.displace_all(&entry.queue, entry.id())?;
+        }
+        if let Some(made) = &outcome.fit.made {
+            ledger.note_made_table(&outcome.fit.plan.table, made)?;
+        }
+        found.superseded = ledger.supersede(&entry, replaces, now)?;
+        found.superseded.iter().try_for_each(|&id| self.destination.unstage(id))
+    }
+
+    /// Records a load that was not published. Only a held one keeps its staged rows.
+    fn set_aside(
+        &self,
+        entry: &mut Entry,
+        contract: &Contract,
+        rejects: &[Reject],
+        queue: &dyn Lease,
+    ) -> Result<()> {
+        self.ledger.transaction(|| {
+            queue.confirm()?;
+            self.ledger.keep_contract(contract)?;
+            if !self.ledger.settle(entry, rejects, self.project.now())? {
+                // Its commit went through after all, and only the reply was lost.
+                entry.load = self.ledger.account(self.ledger.entry(entry.id())?)?;
+            }
+            if entry.load.status != Status::Held {
+                self.destination.unstage(entry.id())?;
+            }
+            failpoint("verdict.written")
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! What one call did.
+
+use serde::Serialize;
+
+use crate::model::{Error, ErrorKind, Load, Status};
+
+/// What one call dealt with. One feed's trouble is listed here, and stops no other feed.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Oldest first.
+    pub loads: Vec<Load>,
+    /// Files that were seen, but are not ready.
+    pub waiting: Vec<Waiting>,
+    /// What kept a feed from being run in full, such as a wrong contract or a missing source.
+    pub errors: Vec<Error>,
+}
+
+/// A file that is not ready to be read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Waiting {
+    /// The feed whose file it is.
+    pub feed: String,
+    /// Its path below the source.
+    pub file: String,
+    /// What it waits for.
+    pub reason: String,
+}
+
+impl Report {
+    /// The code that the command exits with: 2 for wrong configuration, else 1 if something
+    /// failed, else 3 if a file was held, refused or stale, else 0.
+    pub fn exit_code(&self) -> u8 {
+        let has_error = |kind| self.errors.iter().any(|error| error.kind() == kind);
+        let statuses = || self.loads.iter().map(|load| load.status);
+        if has_error(ErrorKind::Config) {
+            2
+        } else if has_error(ErrorKind::Failed) || statuses().any(|status| status == Status::Failed)
+        {
+            1
+        } else if !self.errors.is_empty() || statuses().any(Status::needs_attention) {
+            3
+        } else {
+            0
+        }
+    }
+
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.loads.extend(other.loads);
+        self.waiting.extend(other.waiting);
+        self.errors.extend(other.errors);
+    }
+}
+
+impl From<Error> for Report {
+    fn from(error: Error) -> Self {
+        Self { errors: vec![error], ..Self::default() }
+    }
+}
+
+impl From<Vec<Load>> for Report {
+    fn from(loads: Vec<Load>) -> Self {
+        Self { loads, ..Self::default() }
+    }
+}

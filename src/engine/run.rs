@@ -1,0 +1,185 @@
+//! `run`: one pass over the feeds.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use jiff::Timestamp;
+
+use super::intake::Listing;
+use super::queue::Turn;
+use super::session::Session;
+use super::{Project, Report};
+use crate::config::Contract;
+use crate::ledger::Queue;
+use crate::model::{Error, Result};
+
+/// What [`Project::run`] is to do. The default runs every feed.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// The feeds to run; all of them if empty.
+    pub feeds: Vec<String>,
+    /// Load stale files too.
+    pub ignore_dates: bool,
+}
+
+/// One listing of each source, taken at the start, so that quiet times run side by side.
+pub struct Listings(HashMap<Option<String>, Result<Listing>>);
+
+impl Listings {
+    pub fn take(project: &Project, feeds: &[&Contract]) -> Self {
+        let mut depths: HashMap<Option<String>, Option<usize>> = HashMap::new();
+        for files in feeds.iter().map(|contract| &contract.terms.files) {
+            let deepest = depths.entry(files.source.clone()).or_insert(Some(0));
+            *deepest = deepest.zip(files.depth()).map(|(a, b)| a.max(b));
+        }
+        let list = |name: Option<&str>, depth| {
+            let source = project.source(name)?;
+            let files = source
+                .list(depth)
+                .map_err(|error| error.at(format_args!("source {}", name.unwrap_or("inbox"))))?;
+            Ok(Listing { source, files, taken: (Instant::now(), Timestamp::now()) })
+        };
+        Self(
+            depths
+                .into_iter()
+                .map(|(name, depth)| (name.clone(), list(name.as_deref(), depth)))
+                .collect(),
+        )
+    }
+
+    pub fn of(&self, contract: &Contract) -> Result<&Listing> {
+        self.0[&contract.terms.files.source].as_ref().map_err(Clone::clone)
+    }
+}
+
+impl Project {
+    /// Makes one pass: finishes what an earlier run left, and loads each feed's new files.
+    /// If another process is at work on a feed, it waits its turn.
+    ///
+    /// ```no_run
+    /// let report = loadgate::Project::open(".")?.run(&Default::default())?;
+    /// for load in &report.loads {
+    ///     println!("{}: {}", load.file, load.status);
+    /// }
+    /// std::process::exit(report.exit_code().into());
+    /// # Ok::<(), loadgate::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Only if nothing can be run: an unknown feed, or a destination that cannot be opened.
+    /// The trouble of one feed or one file is in the [`Report`].
+    pub fn run(&self, options: &RunOptions) -> Result<Report> {
+        self.run_feeds(options).map_err(|error| self.masked(error))
+    }
+
+    /// The chosen feeds that can run, and a report of those that cannot.
+    pub(super) fn chosen(&self, names: &[String]) -> Result<(Vec<&Contract>, Report)> {
+        if let Some(unknown) = names.iter().find(|name| !self.feeds.contains_key(*name)) {
+            self.contract(unknown)?;
+        }
+        let chosen =
+            || self.feeds.iter().filter(|(name, _)| names.is_empty() || names.contains(name));
+        let errors =
+            chosen().filter_map(|(_, contract)| contract.as_ref().err().cloned()).collect();
+        let sound =
+            chosen().flat_map(|(_, contract)| contract).filter(|contract| contract.is_enabled());
+        Ok((sound.collect(), Report { errors, ..Report::default() }))
+    }
+
+    fn run_feeds(&self, options: &RunOptions) -> Result<Report> {
+        let (feeds, mut report) = self.chosen(&options.feeds)?;
+        if self.feeds.is_empty() && super::session::Visit::open(self)?.ledger.is_none() {
+            return Err(Error::config("there is no contract in feeds/").with_hint(
+                "`loadgate init NAME SAMPLE` writes one, and -C names the project's folder",
+            ));
+        }
+        let session = Session::open(self)?;
+        let listings = Listings::take(self, &feeds);
+        session.ledger.transaction(|| {
+            self.feeds.iter().try_for_each(|(name, contract)| match contract {
+                Ok(contract) => session.ledger.note_feed(name, contract.is_enabled()),
+                Err(error) => session.ledger.note_run(name, self.now(), Some(error.to_string())),
+            })
+        })?;
+
+        // Feeds that another process is at work on are left for last.
+        let mut busy = Vec::new();
+        for contract in &feeds {
+            match session.run_feed(contract, &listings, options, false) {
+                Some(done) => report.absorb(done),
+                None => busy.push(contract),
+            }
+        }
+        busy.iter()
+            .filter_map(|it| session.run_feed(it, &listings, options, true))
+            .for_each(|it| report.absorb(it));
+        // Only now, since feeds may share a file.
+        for contract in feeds.iter().filter(|_| !self.is_rehearsal()) {
+            let tidied =
+                listings.of(contract).map_or(Ok(()), |listing| session.tidy(contract, listing));
+            report.errors.extend(tidied.err().map(|error| self.feed_error(contract, error)));
+        }
+        if options.feeds.is_empty() {
+            let resumed = session.resume_table_queues(&mut report);
+            report.errors.extend(resumed.err().map(|error| self.masked(error)));
+        }
+        report.errors.extend(session.archive.sweep().err().map(|error| self.masked(error)));
+        report.loads.sort_by_key(|load| load.id);
+        Ok(report)
+    }
+
+    pub(super) fn feed_error(&self, contract: &Contract, error: Error) -> Error {
+        self.masked(error).at(format_args!("feed {}", contract.name()))
+    }
+}
+
+impl Session<'_> {
+    /// None if another process has the feed, and this one is not to `wait`.
+    fn run_feed(
+        &self,
+        contract: &Contract,
+        listings: &Listings,
+        options: &RunOptions,
+        wait: bool,
+    ) -> Option<Report> {
+        let (queue, mut report) = (Queue::of_feed(contract.name()), Report::default());
+        match self.destination.lease(queue.as_str(), wait).transpose()? {
+            Err(error) => report.errors.push(error),
+            Ok(lease) => {
+                let taken = listings
+                    .of(contract)
+                    .and_then(|listing| self.intake(contract, listing, &mut report));
+                report.errors.extend(taken.err());
+                // What is already archived loads even if the source is down.
+                let turn = Turn {
+                    contract: Some(contract),
+                    retry: true,
+                    ignore_dates: options.ignore_dates,
+                };
+                let worked = self.work(&queue, &*lease, turn, &mut report);
+                report.errors.extend(worked.err());
+                let trouble = report
+                    .errors
+                    .first()
+                    .map(|error| self.project.masked(error.clone()).to_string());
+                let noted = self.ledger.note_run(contract.name(), self.project.now(), trouble);
+                report.errors.extend(noted.err().filter(|_| report.errors.is_empty()));
+            }
+        }
+        report.errors = report
+            .errors
+            .into_iter()
+            .map(|error| self.project.feed_error(contract, error))
+            .collect();
+        Some(report)
+    }
+
+    /// Finishes the loads with no contract that were cut short.
+    fn resume_table_queues(&self, report: &mut Report) -> Result<()> {
+        for queue in self.ledger.unfinished_table_queues()? {
+            self.work(&queue, &*self.lease_queue(&queue)?, Turn::default(), report)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! A project's connections, for as long as one command needs them.
+
+use std::io::Read;
+
+use super::Project;
+use crate::archive::Archive;
+use crate::destination::{Address, Destination, Lease};
+use crate::ledger::{Ledger, Queue};
+use crate::model::{Delivered, Error, Result, TableName};
+
+/// What loading needs.
+pub struct Session<'a> {
+    pub project: &'a Project,
+    pub address: Address,
+    pub destination: Box<dyn Destination>,
+    pub ledger: Ledger,
+    pub archive: Archive,
+}
+
+/// What looking needs: whatever of the destination and its ledger exists, if anything does.
+pub struct Visit<'a> {
+    project: &'a Project,
+    address: Address,
+    destination: Option<Box<dyn Destination>>,
+    pub ledger: Option<Ledger>,
+}
+
+/// The part that a session and a visit share. Nothing is written through it.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub project: &'a Project,
+    pub address: &'a Address,
+    pub destination: Option<&'a dyn Destination>,
+    pub ledger: Option<&'a Ledger>,
+}
+
+impl<'a> Session<'a> {
+    pub fn open(project: &'a Project) -> Result<Self> {
+        let (address, archive) = (project.address()?, project.archive()?);
+        let (destination, sql) = address.connect()?;
+        Ok(Self { project, address, destination, ledger: Ledger::find_or_create(sql)?, archive })
+    }
+
+    pub fn view(&self) -> View<'_> {
+        let Self { project, address, destination, ledger, .. } = self;
+        View { project, address, destination: Some(&**destination), ledger: Some(ledger) }
+    }
+
+    /// Waits for the right to work on a queue. It is taken before any table's.
+    pub fn lease_queue(&self, queue: &Queue) -> Result<Box<dyn Lease + '_>> {
+        self.lease(queue.as_str())
+    }
+
+    pub fn lease_table(&self, table: &TableName) -> Result<Box<dyn Lease + '_>> {
+        self.lease(&format!("table:{}", table.identity()))
+    }
+
+    fn lease(&self, name: &str) -> Result<Box<dyn Lease + '_>> {
+        self.destination.lease(name, true)?.ok_or_else(|| Error::failed(format!("{name} is busy")))
+    }
+}
+
+impl<'a> Visit<'a> {
+    pub fn open(project: &'a Project) -> Result<Self> {
+        let mut visit = Self::offline(project)?;
+        if let Some((destination, sql)) = visit.address.visit()? {
+            (visit.destination, visit.ledger) = (Some(destination), Ledger::find(sql)?);
+        }
+        Ok(visit)
+    }
+
+    /// As if the destination were empty.
+    pub fn offline(project: &'a Project) -> Result<Self> {
+        Ok(Self { project, address: project.address()?, destination: None, ledger: None })
+    }
+
+    pub fn view(&self) -> View<'_> {
+        let Self { project, address, destination, ledger } = self;
+        View { project, address, destination: destination.as_deref(), ledger: ledger.as_ref() }
+    }
+}
+
+impl Project {
+    /// Opens archived files for a reading.
+    pub(super) fn archived<'a>(
+        &'a self,
+        archive: &'a Archive,
+    ) -> impl Fn(&Delivered) -> Result<Box<dyn Read + Send>> + Sync + 'a {
+        move |file| {
+            let bytes = archive.open(&file.sha256)?;
+            Ok(Box::new(self.progress.meter(bytes, "reading", &file.path, file.size)))
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! `validate`: checks the project, or says what a load would do. It writes nothing.
+
+use std::collections::HashMap;
+use std::io::{Read, Seek};
+use std::path::{Path, PathBuf};
+
+use super::arrivals::Candidate;
+use super::assess::{Job, Outcome, objections};
+use super::load::{Batch, open_piped};
+use super::session::{View, Visit};
+use super::{LoadOptions, Project, Report};
+use crate::archive::Content;
+use crate::config::Contract;
+use crate::ledger::{Arrived, Entry};
+use crate::model::decision::Decision;
+use crate::model::{Delivered, Error, Load, Result, Status};
+use crate::read::{Open, lint_values};
+
+/// Given files, which a reading can open again and again. A pipe is copied aside for that.
+pub struct Given {
+    paths: HashMap<String, PathBuf>,
+    _copies: Vec<tempfile::TempPath>,
+}
+
+impl Given {
+    pub fn new(candidate: &mut Candidate) -> Result<Self> {
+        let (mut paths, mut copies) = (HashMap::new(), Vec::new());
+        for (file, _) in &mut candidate.files {
+            if file.is_piped() {
+                let mut copy = tempfile::NamedTempFile::new()?;
+                std::io::copy(&mut open_piped(file)?, &mut copy)?;
+                (file.size, file.native) = (copy.stream_position()?, copy.path().to_owned());
+                copies.push(copy.into_temp_path());
+            }
+            paths.insert(file.path.clone(), file.native.clone());
+        }
+        Ok(Self { paths, _copies: copies })
+    }
+
+    pub fn open(&self, file: &Delivered) -> Result<Box<dyn Read + Send>> {
+        Ok(Box::new(fs_err::File::open(&self.paths[&file.path])?))
+    }
+}
+
+impl Candidate {
+    /// As it would arrive, but with its hashes yet to be worked out.
+    pub fn unhashed(&self) -> Arrived {
+        let blank = |(file, _): &(crate::source::Listed, _)| Content {
+            sha256: String::new(),
+            size: file.size,
+        };
+        self.arrived(self.files.iter().map(blank).collect())
+    }
+}
+
+impl Project {
+    /// Everything that is wrong with the project's configuration.
+    pub(crate) fn faults(&self) -> Vec<Error> {
+        let sources =
+            self.settings.sources.keys().map(|name| self.source_path(Some(name)).map(drop));
+        let settings =
+            [self.address().map(drop), self.archive().map(drop)].into_iter().chain(sources);
+        let contracts = self.feeds.values().filter_map(|contract| contract.as_ref().err().cloned());
+        settings.filter_map(Result::err).chain(contracts).collect()
+    }
+
+    /// Reads files as [`Project::load`] would. The feed may be the path of a contract, and then
+    /// no database is looked at.
+    pub(crate) fn validate(&self, paths: &[PathBuf], options: &LoadOptions) -> Result<Report> {
+        let is_path = |feed: &&String| {
+            !self.feeds.contains_key(*feed) && (feed.ends_with(".toml") || feed.contains('/'))
+        };
+        let (batches, visit) = match (options.feed.as_ref().filter(is_path), &options.feed) {
+            (Some(path), _) => {
+                let contract = Contract::read_as(&self.folder.join(Path::new(path)), path)?;
+                lint_values(&contract)?;
+                (vec![self.feed_batch(&contract, paths, options)?], Visit::offline(self))
+            }
+            (None, Some(feed)) => {
+                (vec![self.feed_batch(self.contract(feed)?, paths, options)?], Visit::open(self))
+            }
+            (None, None) => (self.inferred_batches(paths, options)?, Visit::open(self)),
+        };
+        let visit = visit.map_err(|error| self.masked(error))?;
+        let mut report = Report::default();
+        for Batch { queue, contract, candidates } in batches {
+            for mut candidate in candidates {
+                let given = Given::new(&mut candidate)?;
+                let arrived =
+                    Arrived { again: options.again, any_age: true, ..candidate.unhashed() };
+                let entry = self.entry(queue.clone(), &contract, arrived);
+                report
+                    .loads
+                    .push(visit.view().rehearse(entry, &contract, &|file| given.open(file)));
+            }
+        }
+        Ok(report)
+    }
+}
+
+impl View<'_> {
+    /// What would become of an entry whose files are not hashed yet.
+    pub fn rehearse(&self, mut entry: Entry, contract: &Contract, open: &Open) -> Load {
+        let progress = &self.project.progress;
+        let metered = |file: &Delivered| -> Result<Box<dyn Read + Send>> {
+            Ok(Box::new(progress.meter(open(file)?, "reading", &file.path, file.size)))
+        };
+        let at = self.project.now();
+        let (hashes, outcome) = std::thread::scope(|scope| {
+            let hash = |file| Ok(Content::of(&mut open(file)?, &mut std::io::sink())?.sha256);
+            let files = &entry.arrived.files;
+            let hashing = scope.spawn(move || files.iter().map(hash).collect::<Result<Vec<_>>>());
+            let job = Job { entry: &entry, contract, open: &metered, at };
+            let outcome = self.read(job, &[], |reading, plan| {
+                reading.pass(&plan.read_columns(), &mut (), &mut |_| Ok(()))
+            });
+            (hashing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), outcome)
+        });
+        let mut load = entry.load.clone();
+        let judged = hashes.and_then(|hashes| {
+            entry.arrived.files.iter_mut().zip(hashes).for_each(|(file, hash)| file.sha256 = hash);
+            entry.load.sha256 = entry.arrived.sha256();
+            load.sha256.clone_from(&entry.load.sha256);
+            self.foresee(Job { entry: &entry, contract, open, at }, outcome, &mut load)
+        });
+        if let Err(error) = judged {
+            load.end_with(&self.project.masked(error));
+        }
+        Load { received_at: None, ..load }
+    }
+
+    fn foresee(&self, job: Job, outcome: Result<Outcome>, load: &mut Load) -> Result<()> {
+        let decision = self.decide(job, None)?;
+        outcome.iter().for_each(|outcome| load.account_for(outcome));
+        if let Some((status, reason)) = self.turned_away(job, &decision) {
+            load.end(status, reason);
+            return Ok(());
+        }
+        let Outcome { mut fit, tally, .. } = outcome?;
+        if let (crate::model::decision::Mode::Append, Decision::Load { displaces }) =
+            (job.contract.terms.table.mode, &decision)
+            && !displaces.is_empty()
+        {
+            fit.plan.scope = crate::destination::Scope::Loads(displaces.clone());
+        }
+        objections(job, &decision, &fit.plan, &tally)?;
+        load.status = Status::Published;
+        Ok(())
+    }
+}

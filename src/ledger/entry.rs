@@ -1,0 +1,135 @@
+//! One load as the ledger keeps it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::from_json;
+use crate::model::{Delivered, Error, Load, LoadId, Moment, NameFacts, Result, Status, TableName};
+use crate::sql::Row;
+
+/// The loads that take turns: a feed's, or those with no contract into one table.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Queue(pub(super) String);
+
+impl Queue {
+    pub fn of_feed(name: &str) -> Self {
+        Self(format!("feed:{name}"))
+    }
+
+    pub fn of_table(table: &TableName) -> Self {
+        Self(format!("load:{}", table.identity()))
+    }
+
+    pub fn feed(&self) -> Option<&str> {
+        self.0.strip_prefix("feed:")
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// What was known of a load when it arrived.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Arrived {
+    /// One, or a set's.
+    pub files: Vec<Delivered>,
+    /// What the name says; for a set, what its marker's does.
+    pub facts: NameFacts,
+    pub delivery: String,
+    pub file_date: Moment,
+    /// Load it even if it is a duplicate.
+    pub again: bool,
+    /// Load it even if it is stale.
+    pub any_age: bool,
+}
+
+impl Arrived {
+    pub fn size(&self) -> u64 {
+        self.files.iter().map(|file| file.size).sum()
+    }
+
+    /// A set's hash is that of its files' hashes, sorted, so their names make no difference.
+    pub fn sha256(&self) -> String {
+        let mut hashes: Vec<&str> = self.files.iter().map(|file| file.sha256.as_str()).collect();
+        hashes.sort_unstable();
+        match hashes[..] {
+            [only] => only.to_owned(),
+            _ => hex::encode(Sha256::digest(hashes.join("\n"))),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub queue: Queue,
+    pub arrived: Arrived,
+    /// The hash of the contract that it was last judged under.
+    pub contract: String,
+    /// Its rejects and checks are filled in only by [`Ledger::account`](super::Ledger::account).
+    pub load: Load,
+}
+
+impl Entry {
+    pub(super) const COLUMNS: &str = "id, queue, arrival, contract, table_name, status, reason, \
+        rows_read, rows_loaded, rows_dropped, rows_rejected, warnings, settled, received_at, \
+        published_at";
+
+    pub fn new(
+        queue: Queue,
+        arrived: Arrived,
+        contract: &str,
+        table: String,
+        at: Timestamp,
+    ) -> Self {
+        let load = Load {
+            feed: queue.feed().map(str::to_owned),
+            table,
+            file: arrived.files.first().map(|file| file.path.clone()).unwrap_or_default(),
+            file_date: arrived.file_date.to_string(),
+            sha256: arrived.sha256(),
+            received_at: Some(at),
+            ..Load::default()
+        };
+        Self { queue, arrived, contract: contract.to_owned(), load }
+    }
+
+    /// 0 for one that is not recorded.
+    pub fn id(&self) -> LoadId {
+        self.load.id.unwrap_or(0)
+    }
+
+    pub fn received_at(&self) -> Timestamp {
+        self.load.received_at.unwrap_or_default()
+    }
+
+    pub(super) fn from_row(row: &Row) -> Result<Self> {
+        let (queue, arrived) = (Queue(row.text(1)), from_json(&row.text(2))?);
+        let received_at = time(row, 13).unwrap_or_default();
+        let mut entry = Self::new(queue, arrived, &row.text(3), row.text(4), received_at);
+        entry.load = Load {
+            id: row.integer(0),
+            status: status(&row.text(5))?,
+            reason: row.optional(6),
+            rows_read: row.count(7),
+            rows_loaded: row.count(8),
+            rows_dropped: row.count(9),
+            rows_rejected: row.count(10),
+            warnings: from_json(&row.text(11))?,
+            settled: from_json(&row.text(12))?,
+            published_at: time(row, 14),
+            ..entry.load
+        };
+        Ok(entry)
+    }
+}
+
+pub(super) fn time(row: &Row, column: usize) -> Option<Timestamp> {
+    row.optional(column)?.parse().ok()
+}
+
+pub(super) fn status(word: &str) -> Result<Status> {
+    serde_json::from_value(word.into())
+        .map_err(|error| Error::failed(error).at("the ledger is damaged"))
+}

@@ -1,0 +1,119 @@
+//! Each feed's last run, and the source files that it has seen.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+use super::Ledger;
+use super::entry::{status, time};
+use crate::model::{LoadId, Result, Status};
+use crate::sql::{Row, params};
+
+/// A source file as it was when it was archived.
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub version: String,
+    /// The part of its version that a change of owner or permissions leaves alone.
+    pub size_and_time: String,
+    /// The version of the marker that released it; empty if it needs none.
+    pub marker: String,
+    pub sha256: String,
+    pub load_id: LoadId,
+    pub status: Status,
+    /// Its load is published or a duplicate, so the source need not keep it.
+    pub done: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct FeedRecord {
+    pub state: String,
+    pub reason: Option<String>,
+    /// The load that needs attention.
+    pub load_id: Option<LoadId>,
+    pub last_file: Option<String>,
+    pub last_file_date: Option<String>,
+    pub last_published_at: Option<Timestamp>,
+    pub last_run_at: Option<Timestamp>,
+}
+
+impl Ledger {
+    /// By path.
+    pub fn seen(&self, feed: &str) -> Result<HashMap<String, Seen>> {
+        let rows = self.sql.query(
+            "SELECT s.path, s.version, s.size_and_time, s.marker, s.sha256, s.load_id, l.status,
+                l.status = 'published' OR (l.status = 'skipped' AND l.reason LIKE 'duplicate%')
+            FROM _loadgate_seen s JOIN _loadgate_loads l ON l.id = s.load_id WHERE s.feed = $1",
+            params![feed],
+        )?;
+        let seen = |row: &Row| {
+            let seen = Seen {
+                version: row.text(1),
+                size_and_time: row.text(2),
+                marker: row.text(3),
+                sha256: row.text(4),
+                load_id: row.integer(5).unwrap_or(0),
+                status: status(&row.text(6))?,
+                done: row.flag(7),
+            };
+            Ok((row.text(0), seen))
+        };
+        rows.iter().map(seen).collect()
+    }
+
+    pub fn note_seen(&self, feed: &str, path: &str, seen: &Seen) -> Result<()> {
+        self.sql.execute(
+            "INSERT INTO _loadgate_seen VALUES ($1, $2, $3, $4, $5, $6, $7)
+            ON CONFLICT (feed, path) DO UPDATE
+            SET version = $3, size_and_time = $4, marker = $5, sha256 = $6, load_id = $7",
+            params![
+                feed,
+                path,
+                &seen.version,
+                &seen.size_and_time,
+                &seen.marker,
+                &seen.sha256,
+                seen.load_id
+            ],
+        )?;
+        Ok(())
+    }
+
+    pub fn forget_seen(&self, feed: &str, path: &str) -> Result<()> {
+        let delete = "DELETE FROM _loadgate_seen WHERE feed = $1 AND path = $2";
+        self.sql.execute(delete, params![feed, path]).map(drop)
+    }
+
+    /// Makes a feed known to the views.
+    pub fn note_feed(&self, name: &str, enabled: bool) -> Result<()> {
+        let upsert = "INSERT INTO _loadgate_feeds (name, enabled) VALUES ($1, $2)
+            ON CONFLICT (name) DO UPDATE SET enabled = $2";
+        self.sql.execute(upsert, params![name, i64::from(enabled)]).map(drop)
+    }
+
+    /// Notes a run, and the `error` that kept it from looking at every file.
+    pub fn note_run(&self, name: &str, at: Timestamp, error: Option<String>) -> Result<()> {
+        let upsert = "INSERT INTO _loadgate_feeds VALUES ($1, 1, $2, $3)
+            ON CONFLICT (name) DO UPDATE SET enabled = 1, last_run_at = $2, error = $3";
+        self.sql.execute(upsert, params![name, at.to_string(), error]).map(drop)
+    }
+
+    /// By name.
+    pub fn feeds(&self) -> Result<HashMap<String, FeedRecord>> {
+        let rows = self.sql.query(
+            "SELECT name, state, reason, load_id, last_file, last_file_date, last_published_at,
+                last_run_at
+            FROM _loadgate_feed_states",
+            &[],
+        )?;
+        let record = |row: &Row| FeedRecord {
+            state: row.text(1),
+            reason: row.optional(2),
+            load_id: row.integer(3),
+            last_file: row.optional(4),
+            last_file_date: row.optional(5),
+            last_published_at: time(row, 6),
+            last_run_at: time(row, 7),
+        };
+        Ok(rows.iter().map(|row| (row.text(0), record(row))).collect())
+    }
+}

@@ -1,0 +1,296 @@
+//! Reads and writes the record of loads.
+
+use jiff::Timestamp;
+
+use super::entry::status;
+use super::{Entry, Ledger, Queue, to_json};
+use crate::config::Contract;
+use crate::model::decision::Prior;
+use crate::model::{CheckResult, Error, Load, LoadId, Reject, Result, Status};
+use crate::sql::{Row, Value, params};
+
+const OPEN: &str = "status IN ('pending', 'failed', 'held', 'refused', 'stale')";
+
+impl Ledger {
+    /// Keeps a contract's text, so that a load can be read again as it was.
+    pub fn keep_contract(&self, contract: &Contract) -> Result<()> {
+        let insert = "INSERT INTO _loadgate_contracts VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        self.sql.execute(insert, params![&contract.hash, &contract.text]).map(drop)
+    }
+
+    /// The contract that the entry was last judged under.
+    pub fn contract_of(&self, entry: &Entry) -> Result<Contract> {
+        let select = "SELECT toml FROM _loadgate_contracts WHERE hash = $1";
+        let text = self.sql.first(select, params![&entry.contract])?.map(|row| row.text(0));
+        let name = entry.load.feed.as_ref().unwrap_or(&entry.load.table);
+        Contract::generated(name, text.unwrap_or_default())
+    }
+
+    /// Records an arrival, and gives it its id.
+    pub fn record(&self, entry: &mut Entry) -> Result<()> {
+        let Entry { queue, arrived, contract, load } = &*entry;
+        let id = self.sql.number(
+            "INSERT INTO _loadgate_loads (queue, feed, series, delivery, name_date, file, file_date,
+                file_time, sha256, size, received_at, arrival, contract, table_name, status)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, 'pending')
+            RETURNING id",
+            params![
+                queue.as_str(),
+                queue.feed(),
+                arrived.facts.series(),
+                &arrived.delivery,
+                arrived.facts.date.map(|date| date.at.to_string()),
+                &load.file,
+                &load.file_date,
+                arrived.file_date.at.to_string(),
+                &load.sha256,
+                arrived.size(),
+                entry.received_at().to_string(),
+                to_json(arrived)?,
+                contract,
+                &load.table,
+            ],
+        )?;
+        entry.load.id = Some(id);
+        Ok(())
+    }
+
+    /// Writes what became of a load, unless it is already settled: a commit can succeed and its
+    /// reply be lost, and the failure must not then overwrite the receipt.
+    pub fn settle(&self, entry: &Entry, rejects: &[Reject], at: Timestamp) -> Result<bool> {
+        let (id, load) = (entry.id(), &entry.load);
+        let order = match load.status {
+            Status::Published => Some(
+                1 + self.sql.number(
+                    "SELECT max(published_order) FROM _loadgate_loads
+                WHERE queue = $1 AND published_order IS NOT NULL",
+                    params![entry.queue.as_str()],
+                )?,
+            ),
+            _ => None,
+        };
+        let update = format!(
+            "UPDATE _loadgate_loads SET arrival = $2, contract = $3, table_name = $4, status = $5,
+                reason = $6, rows_read = $7, rows_loaded = $8, rows_dropped = $9,
+                rows_rejected = $10, warnings = $11, settled = $12, finished_at = $13,
+                published_at = $14, published_order = $15
+            WHERE id = $1 AND {OPEN}"
+        );
+        let changed = self.sql.execute(
+            &update,
+            params![
+                id,
+                to_json(&entry.arrived)?,
+                &entry.contract,
+                &load.table,
+                load.status.as_str(),
+                load.reason.as_ref(),
+                load.rows_read,
+                load.rows_loaded,
+                load.rows_dropped,
+                load.rows_rejected,
+                to_json(&load.warnings)?,
+                to_json(&load.settled)?,
+                (load.status != Status::Pending).then(|| at.to_string()),
+                load.published_at.map(|at| at.to_string()),
+                order,
+            ],
+        )?;
+        if changed > 0 {
+            let reject = |reject: &Reject| {
+                let Reject { file, line, column, value, reason, row } = reject;
+                params![file, *line, column.as_ref(), value.as_ref(), reason, row].to_vec()
+            };
+            let check = |check: &CheckResult| {
+                params![&check.name, i64::from(check.passed), &check.detail].to_vec()
+            };
+            self.replace_rows("_loadgate_rejects", id, rejects.iter().map(reject).collect())?;
+            self.replace_rows("_loadgate_checks", id, load.checks.iter().map(check).collect())?;
+        }
+        Ok(changed > 0)
+    }
+
+    /// Replaces a load's rows in a table whose first columns are its id and a row's number.
+    fn replace_rows(&self, table: &str, id: LoadId, rows: Vec<Vec<Value>>) -> Result<()> {
+        self.sql.execute(&format!("DELETE FROM {table} WHERE load_id = $1"), params![id])?;
+        let numbered: Vec<_> = (0_i64..)
+            .zip(rows)
+            .map(|(number, row)| [params![id, number].to_vec(), row].concat())
+            .collect();
+        for chunk in numbered.chunks(100) {
+            let width = chunk[0].len();
+            let tuple = |row: usize| {
+                let places: Vec<_> = (1..=width).map(|n| format!("${}", row * width + n)).collect();
+                format!("({})", places.join(", "))
+            };
+            let tuples: Vec<_> = (0..chunk.len()).map(tuple).collect();
+            self.sql.execute(
+                &format!("INSERT INTO {table} VALUES {}", tuples.join(", ")),
+                &chunk.concat(),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Settles the open loads that a newly published one makes pointless, and gives their ids:
+    /// the turned-away versions of its delivery and, if it `replaces` all, every earlier file.
+    pub fn supersede(&self, by: &Entry, replaces: bool, at: Timestamp) -> Result<Vec<LoadId>> {
+        let versions = "status IN ('held', 'refused', 'stale') AND delivery = $4 AND id < $3";
+        let earlier = match by.arrived.facts.date {
+            _ if !replaces => versions.to_owned(),
+            None => format!("{OPEN} AND (id < $3 OR {versions})"),
+            Some(date) => format!(
+                "{OPEN} AND (name_date < '{0}' OR (COALESCE(name_date, '{0}') = '{0}' AND id < $3) OR {versions})",
+                date.at
+            ),
+        };
+        let update = format!(
+            "UPDATE _loadgate_loads SET status = 'skipped', finished_at = $5,
+                reason = $6 || COALESCE('; it was ' || status || ': ' || reason, '')
+            WHERE queue = $1 AND series = $2 AND {earlier} RETURNING id"
+        );
+        let (series, reason) =
+            (by.arrived.facts.series(), format!("superseded by load {}", by.id()));
+        let params = params![
+            by.queue.as_str(),
+            series,
+            by.id(),
+            &by.arrived.delivery,
+            at.to_string(),
+            reason
+        ];
+        Ok(self.sql.query(&update, params)?.iter().filter_map(|row| row.integer(0)).collect())
+    }
+
+    /// Notes that the rows of these loads have given way to those of `by`.
+    pub fn displace(&self, ids: &[LoadId], by: LoadId) -> Result<()> {
+        let update = "UPDATE _loadgate_loads SET displaced_by = $2 WHERE id = $1";
+        ids.iter().try_for_each(|&id| self.sql.execute(update, params![id, by]).map(drop))
+    }
+
+    /// Likewise for every other published load of a queue.
+    pub fn displace_all(&self, queue: &Queue, by: LoadId) -> Result<()> {
+        let update = "UPDATE _loadgate_loads SET displaced_by = $2
+            WHERE queue = $1 AND status = 'published' AND displaced_by IS NULL AND id <> $2";
+        self.sql.execute(update, params![queue.as_str(), by]).map(drop)
+    }
+
+    /// The part of the entry's series that the decision needs.
+    pub fn priors(&self, entry: &Entry) -> Result<Vec<Prior>> {
+        let rows = self.sql.query(
+            "SELECT id, status, sha256, size, delivery, name_date, rows_loaded, displaced_by
+            FROM _loadgate_loads
+            WHERE status IN ('published', 'discarded', 'rolled_back') AND id IN (
+                SELECT id FROM _loadgate_loads WHERE sha256 = $3 AND queue = $1 AND series = $2
+                UNION SELECT id FROM _loadgate_loads WHERE delivery = $4 AND queue = $1 AND series = $2
+                UNION SELECT id FROM (
+                    SELECT id FROM _loadgate_loads
+                    WHERE queue = $1 AND series = $2 AND status = 'published' AND name_date IS NOT NULL
+                    ORDER BY name_date DESC, id DESC LIMIT 1) AS newest)",
+            params![
+                entry.queue.as_str(),
+                entry.arrived.facts.series(),
+                &entry.load.sha256,
+                &entry.arrived.delivery
+            ],
+        )?;
+        let prior = |row: &Row| {
+            Ok(Prior {
+                id: row.integer(0).unwrap_or(0),
+                status: status(&row.text(1))?,
+                sha256: row.text(2),
+                size: row.count(3),
+                delivery: row.text(4),
+                name_date: row.optional(5).and_then(|date| date.parse().ok()),
+                rows: row.count(6),
+                displaced: row.integer(7).is_some(),
+            })
+        };
+        rows.iter().map(prior).collect()
+    }
+
+    /// The published loads of the entry's series whose name dates are later than its own.
+    pub fn newer_than(&self, entry: &Entry) -> Result<Vec<LoadId>> {
+        let Some(date) = entry.arrived.facts.date else { return Ok(Vec::new()) };
+        let rows = self.sql.query(
+            "SELECT id FROM _loadgate_loads
+            WHERE queue = $1 AND series = $2 AND status = 'published' AND name_date > $3",
+            params![entry.queue.as_str(), entry.arrived.facts.series(), date.at.to_string()],
+        )?;
+        Ok(rows.iter().filter_map(|row| row.integer(0)).collect())
+    }
+
+    pub(super) fn entries(&self, condition: &str, params: &[Value]) -> Result<Vec<Entry>> {
+        let select = format!("SELECT {} FROM _loadgate_loads WHERE {condition}", Entry::COLUMNS);
+        self.sql.query(&select, params)?.iter().map(Entry::from_row).collect()
+    }
+
+    pub fn entry(&self, id: LoadId) -> Result<Entry> {
+        self.entries("id = $1", params![id])?.pop().ok_or_else(|| Self::no_such_load(id))
+    }
+
+    pub fn no_such_load(id: LoadId) -> Error {
+        Error::config(format!("there is no load {id}")).with_hint("`loadgate history` lists them")
+    }
+
+    /// The queue's loads that may yet be published.
+    pub fn open_entries(&self, queue: &Queue) -> Result<Vec<Entry>> {
+        self.entries(&format!("queue = $1 AND {OPEN} ORDER BY id"), params![queue.as_str()])
+    }
+
+    /// The queues of the loads with no contract that a crash or a failure left unfinished.
+    pub fn unfinished_table_queues(&self) -> Result<Vec<Queue>> {
+        let rows = self.sql.query(
+            "SELECT DISTINCT queue FROM _loadgate_loads
+            WHERE queue >= 'load:' AND feed IS NULL AND status IN ('pending', 'failed')",
+            &[],
+        )?;
+        Ok(rows.iter().map(|row| Queue(row.text(0))).collect())
+    }
+
+    /// The last `limit` loads, oldest first, of one feed or table or of all.
+    pub fn history(&self, name: Option<&str>, limit: Option<u64>) -> Result<Vec<Entry>> {
+        let limit = limit.unwrap_or(i64::MAX as u64);
+        let mut entries = match name {
+            None => self.entries("1 = 1 ORDER BY id DESC LIMIT $1", params![limit])?,
+            Some(name) => self.entries(
+                "COALESCE(feed, table_name) = $1 ORDER BY id DESC LIMIT $2",
+                params![name, limit],
+            )?,
+        };
+        entries.reverse();
+        Ok(entries)
+    }
+
+    /// The entry's load, with its checks and its first rejects.
+    pub fn account(&self, entry: Entry) -> Result<Load> {
+        let id = entry.id();
+        let mut load = entry.load;
+        if load.rows_rejected > 0 {
+            load.rejects = self.rejects(id, Load::REJECTS_SHOWN as u64)?;
+        }
+        let select =
+            "SELECT name, passed, detail FROM _loadgate_checks WHERE load_id = $1 ORDER BY number";
+        let check =
+            |row: &Row| CheckResult { name: row.text(0), passed: row.flag(1), detail: row.text(2) };
+        load.checks = self.sql.query(select, params![id])?.iter().map(check).collect();
+        Ok(load)
+    }
+
+    pub fn rejects(&self, id: LoadId, limit: u64) -> Result<Vec<Reject>> {
+        let rows = self.sql.query(
+            "SELECT file, line, column_name, value, reason, row_text FROM _loadgate_rejects
+            WHERE load_id = $1 ORDER BY number LIMIT $2",
+            params![id, limit],
+        )?;
+        let reject = |row: &Row| Reject {
+            file: row.text(0),
+            line: row.count(1),
+            column: row.optional(2),
+            value: row.optional(3),
+            reason: row.text(4),
+            row: row.text(5),
+        };
+        Ok(rows.iter().map(reject).collect())
+    }
+}

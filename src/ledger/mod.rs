@@ -1,0 +1,52 @@
+//! The record of what happened: loads, rejects, the files seen, the tables made.
+//!
+//! Its tables are private and carry a format version. Its views are public.
+
+mod entry;
+mod feeds;
+mod loads;
+mod schema;
+mod tables;
+
+use std::rc::Rc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::entry::{Arrived, Entry, Queue};
+pub use self::feeds::Seen;
+pub use self::tables::MadeTable;
+use crate::model::{Error, Result};
+use crate::sql::Sql;
+
+pub struct Ledger {
+    sql: Rc<dyn Sql>,
+}
+
+impl Ledger {
+    /// The ledger in this database, if it has one.
+    pub fn find(sql: Rc<dyn Sql>) -> Result<Option<Self>> {
+        Ok(schema::exists(&*sql)?.then_some(Self { sql }))
+    }
+
+    pub fn find_or_create(sql: Rc<dyn Sql>) -> Result<Self> {
+        if !schema::exists(&*sql)? {
+            schema::create(&*sql)?;
+        }
+        Ok(Self { sql })
+    }
+
+    /// Keeps all of what `work` does, in the ledger and in a destination that shares its
+    /// connection, or none of it.
+    pub fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.sql.transaction(work)
+    }
+}
+
+fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(Error::failed)
+}
+
+fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|error| Error::failed(error).at("the ledger is damaged"))
+}

@@ -1,0 +1,129 @@
+-- Format 1. {serial} is the engine's self-numbering key, and {time:x} its type for an ISO time.
+CREATE TABLE _loadgate_format (version BIGINT NOT NULL);
+
+CREATE TABLE _loadgate_contracts (hash TEXT PRIMARY KEY, toml TEXT NOT NULL);
+
+CREATE TABLE _loadgate_loads (
+    id {serial},
+    -- A feed, or for a load with no contract its table: the loads that take turns.
+    queue TEXT NOT NULL,
+    feed TEXT,
+    series TEXT NOT NULL,
+    delivery TEXT NOT NULL,
+    name_date TEXT,
+    file TEXT NOT NULL,
+    file_date TEXT NOT NULL,
+    -- The file date with its time of day, for ordering.
+    file_time TEXT NOT NULL,
+    sha256 TEXT NOT NULL,
+    size BIGINT NOT NULL,
+    received_at TEXT NOT NULL,
+    arrival TEXT NOT NULL,
+    contract TEXT NOT NULL,
+    table_name TEXT NOT NULL,
+    status TEXT NOT NULL,
+    reason TEXT,
+    rows_read BIGINT NOT NULL DEFAULT 0,
+    rows_loaded BIGINT NOT NULL DEFAULT 0,
+    rows_dropped BIGINT NOT NULL DEFAULT 0,
+    rows_rejected BIGINT NOT NULL DEFAULT 0,
+    warnings TEXT NOT NULL DEFAULT '[]',
+    settled TEXT NOT NULL DEFAULT '{}',
+    finished_at TEXT,
+    published_at TEXT,
+    -- Counts a queue's loads as they are published, which need not be in order of id.
+    published_order BIGINT,
+    displaced_by BIGINT
+);
+CREATE INDEX _loadgate_loads_by_status ON _loadgate_loads (queue, status, file_time);
+CREATE INDEX _loadgate_loads_by_sha256 ON _loadgate_loads (sha256, queue, series);
+CREATE INDEX _loadgate_loads_by_delivery ON _loadgate_loads (delivery, queue, series);
+CREATE INDEX _loadgate_loads_by_date ON _loadgate_loads (queue, series, name_date)
+    WHERE status = 'published' AND name_date IS NOT NULL;
+CREATE INDEX _loadgate_loads_by_order ON _loadgate_loads (queue, published_order)
+    WHERE published_order IS NOT NULL;
+
+CREATE TABLE _loadgate_rejects (
+    load_id BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    file TEXT NOT NULL,
+    line BIGINT NOT NULL,
+    column_name TEXT,
+    value TEXT,
+    reason TEXT NOT NULL,
+    row_text TEXT NOT NULL,
+    PRIMARY KEY (load_id, number)
+);
+
+CREATE TABLE _loadgate_checks (
+    load_id BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    name TEXT NOT NULL,
+    passed BIGINT NOT NULL,
+    detail TEXT NOT NULL,
+    PRIMARY KEY (load_id, number)
+);
+
+-- Each source file as it was last archived, so that an untouched one is not read again.
+CREATE TABLE _loadgate_seen (
+    feed TEXT NOT NULL,
+    path TEXT NOT NULL,
+    version TEXT NOT NULL,
+    size_and_time TEXT NOT NULL,
+    marker TEXT NOT NULL,
+    sha256 TEXT NOT NULL,
+    load_id BIGINT NOT NULL,
+    PRIMARY KEY (feed, path)
+);
+
+CREATE TABLE _loadgate_tables (identity TEXT PRIMARY KEY, made TEXT NOT NULL);
+
+CREATE TABLE _loadgate_feeds (
+    name TEXT PRIMARY KEY,
+    enabled BIGINT NOT NULL,
+    last_run_at TEXT,
+    error TEXT
+);
+
+CREATE VIEW loadgate_loads AS
+SELECT id, feed, table_name AS "table", file, file_date, sha256, status, reason,
+    rows_read, rows_loaded, rows_dropped, rows_rejected,
+    {time:received_at} AS received_at, {time:finished_at} AS finished_at,
+    {time:published_at} AS published_at
+FROM _loadgate_loads;
+
+CREATE VIEW loadgate_rejects AS
+SELECT load_id, file, line, column_name AS "column", value, reason, row_text AS "row"
+FROM _loadgate_rejects;
+
+CREATE VIEW loadgate_checks AS
+SELECT load_id, name, passed <> 0 AS passed, detail FROM _loadgate_checks;
+
+CREATE VIEW _loadgate_feed_states AS
+SELECT f.name,
+    CASE
+        WHEN f.error IS NOT NULL THEN 'failed'
+        ELSE COALESCE(trouble.status, CASE WHEN newest.id IS NULL THEN 'waiting' ELSE 'ok' END)
+    END AS state,
+    COALESCE(f.error, trouble.reason) AS reason, trouble.id AS load_id,
+    newest.file AS last_file, newest.file_date AS last_file_date,
+    latest.published_at AS last_published_at, f.last_run_at, f.enabled
+FROM _loadgate_feeds f
+LEFT JOIN _loadgate_loads newest ON newest.id = (
+    SELECT id FROM _loadgate_loads WHERE queue = 'feed:' || f.name AND status = 'published'
+    ORDER BY file_time DESC, id DESC LIMIT 1)
+LEFT JOIN _loadgate_loads latest ON latest.id = (
+    SELECT id FROM _loadgate_loads
+    WHERE queue = 'feed:' || f.name AND published_order IS NOT NULL AND status || '' = 'published'
+    ORDER BY published_order DESC LIMIT 1)
+LEFT JOIN _loadgate_loads trouble ON trouble.id = (
+    SELECT id FROM _loadgate_loads
+    WHERE queue = 'feed:' || f.name AND status IN ('failed', 'held', 'refused', 'stale')
+        AND (status <> 'stale' OR id > COALESCE(latest.id, 0))
+    ORDER BY status = 'failed' DESC, id DESC LIMIT 1);
+
+CREATE VIEW loadgate_feeds AS
+SELECT name, CASE WHEN enabled = 0 THEN 'off' ELSE state END AS state, reason,
+    last_file, last_file_date, {time:last_published_at} AS last_published_at,
+    {time:last_run_at} AS last_run_at
+FROM _loadgate_feed_states;

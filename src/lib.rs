@@ -1,0 +1,54 @@
+//! Loads the files that other systems deliver into database tables: under a contract, atomically
+//! and once, with every row accounted for.
+//!
+//! A [`Project`] is a folder with contracts in `feeds/`. [`Project::run`] loads what has arrived
+//! for them, and [`Project::load`] loads given files, with a contract or with none.
+//!
+//! ```
+//! use loadgate::{LoadOptions, Project, Status};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let folder = folder.path();
+//! std::fs::write(folder.join("stock.csv"), "Item,Quantity\nbolt,40\nnut,75\n")?;
+//! let project = Project::open(folder)?;
+//!
+//! let report = project.load(&["stock.csv"], &LoadOptions::default())?;
+//! assert_eq!(report.loads[0].status, Status::Published);
+//! assert_eq!(report.loads[0].rows_loaded, 2);
+//!
+//! let again = project.load(&["stock.csv"], &LoadOptions::default())?;
+//! assert_eq!(again.loads[0].status, Status::Skipped);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A bad file is not an [`Error`]. It is a [`Load`] whose [`Status`] is held or refused, with the
+//! reason, and its table is untouched.
+
+mod archive;
+#[doc(hidden)]
+pub mod cli;
+mod config;
+mod destination;
+mod engine;
+mod ledger;
+mod model;
+mod read;
+mod source;
+mod sql;
+
+pub use config::Contract;
+pub use engine::{LoadOptions, Project, Report, RunOptions, Waiting};
+pub use model::decision::Mode;
+pub use model::{CheckResult, Error, ErrorKind, Load, Reject, Result, Status};
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded_cases(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(20_260_314);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,5 @@
+//! The `loadgate` command.
+
+fn main() -> std::process::ExitCode {
+    loadgate::cli::main()
+}

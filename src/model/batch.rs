@@ -1,0 +1,260 @@
+//! Typed rows, as they travel from the reader to a destination.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use jiff::civil::Date;
+
+use super::Result;
+
+/// A stretch of a batch's text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    #[inline]
+    pub fn new(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32 }
+    }
+
+    #[inline]
+    pub fn range(self) -> std::ops::Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    /// Its text, where spans past the end of `block` go on into `made`.
+    #[inline]
+    pub fn text<'a>(self, block: &'a str, made: &'a str) -> &'a str {
+        match self.range().start.checked_sub(block.len()) {
+            None => &block[self.range()],
+            Some(start) => &made[start..self.range().end - block.len()],
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.start == self.end
+    }
+}
+
+/// One value. It owns no memory, so a field costs no allocation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cell {
+    Null,
+    Boolean(bool),
+    Integer(i64),
+    Float(f64),
+    /// `units / 10^scale`.
+    Decimal {
+        units: i64,
+        scale: u8,
+    },
+    /// A decimal too long for `Decimal`, as plain digits with a sign and a point.
+    LongDecimal(Span),
+    Text(Span),
+    Date(Date),
+    /// Microseconds since midnight.
+    Time(i64),
+    Timestamp(Date, i64),
+    /// A date and time of day in UTC.
+    Instant(Date, i64),
+}
+
+/// Where a row starts: its line, and which file it is in when a load has several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position(pub u64);
+
+impl Position {
+    const LINE_BITS: u32 = 40;
+
+    pub fn new(file: usize, line: u64) -> Self {
+        Self((file as u64) << Self::LINE_BITS | line)
+    }
+
+    pub fn file(self) -> usize {
+        (self.0 >> Self::LINE_BITS) as usize
+    }
+
+    pub fn line(self) -> u64 {
+        self.0 & ((1 << Self::LINE_BITS) - 1)
+    }
+}
+
+/// The good rows of one block of a file.
+#[derive(Debug, Default)]
+pub struct Batch {
+    /// Cells in a row.
+    pub width: usize,
+    /// Row after row.
+    pub cells: Vec<Cell>,
+    /// One for each row.
+    pub positions: Vec<Position>,
+    /// The block as it was delivered. Most text cells point straight into it.
+    pub text: String,
+    /// Text that the block does not hold as it is. Its spans go on where `text` ends.
+    pub made: String,
+}
+
+impl Batch {
+    pub fn rows(&self) -> impl Iterator<Item = (&[Cell], Position)> {
+        self.cells.chunks_exact(self.width).zip(self.positions.iter().copied())
+    }
+
+    #[inline]
+    pub fn str(&self, span: Span) -> &str {
+        span.text(&self.text, &self.made)
+    }
+
+    /// Adds the text that `write` appends, and gives its span.
+    #[inline]
+    pub fn make(&mut self, write: impl FnOnce(&mut String)) -> Span {
+        let start = self.text.len() + self.made.len();
+        write(&mut self.made);
+        Span::new(start, self.text.len() + self.made.len())
+    }
+
+    /// Appends a cell's plain spelling: ISO dates, a decimal point, nothing for no value.
+    pub fn spell(&self, cell: Cell, out: &mut String) {
+        match cell {
+            Cell::Text(span) | Cell::LongDecimal(span) => out.push_str(self.str(span)),
+            other => other.spell_value(out),
+        }
+    }
+
+    pub fn spelling(&self, cell: Cell) -> String {
+        let mut out = String::new();
+        self.spell(cell, &mut out);
+        out
+    }
+
+    /// Appends bytes that are the same for equal values and differ for all others.
+    #[inline]
+    pub fn identify(&self, cell: Cell, out: &mut Vec<u8>) {
+        let day = |date: Date| {
+            i64::from(date.year()) << 16 | i64::from(date.month()) << 8 | i64::from(date.day())
+        };
+        let mut put = |tag: u8, value: i64| {
+            out.push(tag);
+            out.extend_from_slice(&value.to_le_bytes());
+        };
+        match cell {
+            Cell::Null => put(u8::MAX, 0),
+            Cell::Boolean(value) => put(0, value.into()),
+            Cell::Integer(value) | Cell::Time(value) => put(0, value),
+            // Adding zero turns -0.0 into 0.0.
+            Cell::Float(value) => put(0, (value + 0.0).to_bits() as i64),
+            Cell::Decimal { mut units, mut scale } => {
+                while scale > 0 && units % 10 == 0 {
+                    (units, scale) = (units / 10, scale - 1);
+                }
+                put(scale, units);
+            }
+            Cell::Date(date) => put(0, day(date)),
+            Cell::Timestamp(date, micros) | Cell::Instant(date, micros) => {
+                put(0, day(date));
+                put(0, micros);
+            }
+            Cell::Text(span) | Cell::LongDecimal(span) => {
+                put(u8::MAX - 1, span.range().len() as i64);
+                out.extend_from_slice(self.str(span).as_bytes());
+            }
+        }
+    }
+}
+
+impl Cell {
+    /// Like [`Batch::spell`], for the cells that do not point into a batch.
+    #[inline]
+    pub fn spell_value(self, out: &mut String) {
+        match self {
+            Self::Null | Self::Text(_) | Self::LongDecimal(_) => {}
+            Self::Boolean(value) => out.push_str(if value { "true" } else { "false" }),
+            Self::Integer(value) => out.push_str(itoa::Buffer::new().format(value)),
+            Self::Float(value) => drop(write!(out, "{value}")),
+            Self::Decimal { units, scale } => spell_decimal(units, scale.into(), out),
+            Self::Date(date) => spell_date(date, out),
+            Self::Time(micros) => spell_time(micros, out),
+            Self::Timestamp(date, micros) | Self::Instant(date, micros) => {
+                spell_date(date, out);
+                out.push(' ');
+                spell_time(micros, out);
+                if matches!(self, Self::Instant(..)) {
+                    out.push('Z');
+                }
+            }
+        }
+    }
+}
+
+/// `units / 10^scale`, correctly rounded while `units` is below 2^53.
+#[inline]
+pub fn quotient(units: i64, scale: u8) -> f64 {
+    const POWERS: [f64; 19] = [
+        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16,
+        1e17, 1e18,
+    ];
+    units as f64 / POWERS[usize::from(scale)]
+}
+
+fn spell_decimal(units: i64, scale: usize, out: &mut String) {
+    let sign = if units < 0 { "-" } else { "" };
+    let digits = format!("{:0width$}", units.unsigned_abs(), width = scale + 1);
+    let (whole, fraction) = digits.split_at(digits.len() - scale);
+    out.extend([sign, whole, if scale > 0 { "." } else { "" }, fraction]);
+}
+
+#[inline]
+fn spell_pair(value: u8, out: &mut String) {
+    out.push((b'0' + value / 10 % 10) as char);
+    out.push((b'0' + value % 10) as char);
+}
+
+#[inline]
+fn spell_date(date: Date, out: &mut String) {
+    spell_pair((date.year() / 100) as u8, out);
+    spell_pair((date.year() % 100) as u8, out);
+    out.push('-');
+    spell_pair(date.month() as u8, out);
+    out.push('-');
+    spell_pair(date.day() as u8, out);
+}
+
+#[inline]
+fn spell_time(micros: i64, out: &mut String) {
+    let (seconds, fraction) = ((micros / 1_000_000) as u32, micros % 1_000_000);
+    spell_pair((seconds / 3600) as u8, out);
+    out.push(':');
+    spell_pair((seconds / 60 % 60) as u8, out);
+    out.push(':');
+    spell_pair((seconds % 60) as u8, out);
+    if fraction != 0 {
+        out.push_str(format!(".{fraction:06}").trim_end_matches('0'));
+    }
+}
+
+/// Work that a [`Sink`] wants done to each batch on the parsing threads, to spare its own.
+pub type Prepare = Arc<dyn Fn(&mut Batch) + Send + Sync>;
+
+/// Takes the batches of one load, in order.
+pub trait Sink {
+    fn preparation(&self) -> Option<Prepare> {
+        None
+    }
+
+    fn write(&mut self, batch: Batch) -> Result<()>;
+
+    /// Ends the load's rows. A sink that is dropped unfinished keeps none of them.
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The sink of a reading that only counts.
+impl Sink for () {
+    fn write(&mut self, _: Batch) -> Result<()> {
+        Ok(())
+    }
+}

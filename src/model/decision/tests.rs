@@ -1,0 +1,159 @@
+use jiff::civil::date;
+use proptest::prelude::*;
+
+use super::*;
+
+const MODES: [Mode; 4] = [Mode::Replace, Mode::Append, Mode::Upsert, Mode::ReplaceBy];
+const RESENDS: [OnResend; 3] = [OnResend::Hold, OnResend::Replace, OnResend::Append];
+
+/// `"A@3"` is the bytes A named for 3 March; `"A@x"` is the bytes A in the undated file x.
+fn arrival(file: &str) -> Arrival {
+    let (bytes, name) = file.split_once('@').unwrap();
+    let (name, again) = name.strip_suffix('!').map_or((name, false), |name| (name, true));
+    let name_date = name.parse().ok().map(|day| date(2026, 3, day).at(0, 0, 0, 0));
+    Arrival { sha256: bytes.into(), delivery: name.into(), name_date, again, ..Arrival::default() }
+}
+
+fn policy(mode: Mode, on_resend: OnResend) -> Policy {
+    Policy { mode, on_resend, today: date(2026, 3, 10) }
+}
+
+/// Decides on an arrival, and publishes it into `history` if it may load.
+fn deliver(arrival: &Arrival, policy: &Policy, history: &mut Vec<Prior>) -> Decision {
+    let decision = decide(arrival, policy, history);
+    if let Decision::Load { displaces } = &decision {
+        history.iter_mut().for_each(|prior| prior.displaced |= displaces.contains(&prior.id));
+        history.push(Prior {
+            id: history.len() as LoadId + 1,
+            status: Status::Published,
+            sha256: arrival.sha256.clone(),
+            size: 1,
+            delivery: arrival.delivery.clone(),
+            name_date: arrival.name_date,
+            rows: 1,
+            displaced: false,
+        });
+    }
+    decision
+}
+
+fn word(decision: &Decision) -> &str {
+    match decision {
+        Decision::Load { .. } => "load",
+        Decision::Hold { .. } => "hold",
+        Decision::Skip { reason } => reason.split([' ', ':']).next().unwrap(),
+    }
+}
+
+#[test]
+fn each_story_ends_as_it_should() {
+    use {Mode::*, OnResend as Resend};
+    let stories = [
+        (Append, Resend::Hold, "A@x A@x A@y", "load duplicate duplicate"),
+        (Replace, Resend::Hold, "A@x B@y A@z A@x", "load load duplicate duplicate"),
+        (Replace, Resend::Hold, "A@x B@x A@x A@x", "load load load duplicate"),
+        (Append, Resend::Replace, "A@1 B@1 A@1", "load load load"),
+        (Append, Resend::Append, "A@1 B@1 A@1", "load load duplicate"),
+        (Append, Resend::Hold, "A@1 B@1 B@2", "load hold load"),
+        (Replace, Resend::Hold, "A@1 A@2", "load load"),
+        (Upsert, Resend::Hold, "A@1 A@2", "load load"),
+        (Append, Resend::Hold, "A@1 A@2", "load hold"),
+        (Append, Resend::Replace, "A@1 B@1 A@2", "load load load"),
+        (Append, Resend::Hold, "A@1 A@1! A@2!", "load load load"),
+        (Replace, Resend::Hold, "B@2 A@1 A@1!", "load superseded superseded"),
+        (Upsert, Resend::Hold, "B@2 A@1", "load hold"),
+        (Append, Resend::Hold, "B@2 A@1", "load load"),
+        (ReplaceBy, Resend::Hold, "B@2 A@1", "load load"),
+        (Replace, Resend::Hold, "A@11 B@12", "load hold"),
+    ];
+    for (mode, on_resend, files, wanted) in stories {
+        let (policy, mut history) = (policy(mode, on_resend), Vec::new());
+        let decisions: Vec<_> =
+            files.split(' ').map(|file| deliver(&arrival(file), &policy, &mut history)).collect();
+        let got: Vec<_> = decisions.iter().map(word).collect();
+        assert_eq!(got.join(" "), wanted, "{mode:?}, {on_resend:?}: {files}");
+    }
+}
+
+#[test]
+fn a_grown_file_is_held_and_would_take_its_earlier_versions_place() {
+    let (policy, mut history) = (policy(Mode::Append, OnResend::Append), Vec::new());
+    deliver(&arrival("A@x"), &policy, &mut history);
+    let grown = Arrival { grown_from: Some(1), ..arrival("AB@x") };
+    let decision = decide(&grown, &policy, &history);
+    assert!(matches!(decision, Decision::Hold { displaces, .. } if displaces == [1]));
+}
+
+#[test]
+fn an_older_file_is_held_only_where_it_would_displace_newer_rows() {
+    let older = Arrival { displaces_newer: Some(1), ..arrival("A@1") };
+    assert_eq!(word(&decide(&older, &policy(Mode::ReplaceBy, OnResend::Hold), &[])), "hold");
+}
+
+#[test]
+fn a_rolled_back_load_counts_for_nothing_and_returns_only_when_asked() {
+    let (policy, mut history) = (policy(Mode::Replace, OnResend::Hold), Vec::new());
+    deliver(&arrival("A@5"), &policy, &mut history);
+    history[0].status = Status::RolledBack;
+    let decided = |file| word(&decide(&arrival(file), &policy, &history)).to_owned();
+    assert_eq!([decided("A@5"), decided("A@5!"), decided("B@4")], ["duplicate", "load", "load"]);
+}
+
+fn stories() -> impl Strategy<Value = (Policy, Vec<Arrival>)> {
+    let files = prop_oneof![
+        prop::collection::vec("[A-D]@[1-4]", 1..12),
+        prop::collection::vec("[A-D]@[x-z]", 1..12)
+    ];
+    (0..4_usize, 0..3_usize, files).prop_map(|(mode, resend, files)| {
+        (policy(MODES[mode], RESENDS[resend]), files.iter().map(|file| arrival(file)).collect())
+    })
+}
+
+proptest! {
+    #![proptest_config(crate::seeded_cases(512))]
+
+    #[test]
+    fn a_file_that_has_just_loaded_is_a_duplicate((policy, arrivals) in stories()) {
+        let mut history = Vec::new();
+        for arrival in &arrivals {
+            if word(&deliver(arrival, &policy, &mut history)) == "load" {
+                let repeated = decide(arrival, &policy, &history);
+                prop_assert_eq!(word(&repeated), "duplicate");
+            }
+        }
+    }
+
+    #[test]
+    fn a_replaced_table_never_goes_back_in_time((policy, arrivals) in stories()) {
+        let (policy, mut history) = (Policy { mode: Mode::Replace, ..policy }, Vec::new());
+        for arrival in &arrivals {
+            deliver(arrival, &policy, &mut history);
+        }
+        prop_assert!(history.is_sorted_by_key(|prior| prior.name_date));
+    }
+
+    #[test]
+    fn appended_bytes_never_stand_twice((policy, arrivals) in stories()) {
+        let (policy, mut history) = (Policy { mode: Mode::Append, ..policy }, Vec::new());
+        for arrival in &arrivals {
+            deliver(arrival, &policy, &mut history);
+        }
+        let standing = history.iter().filter(|prior| !prior.displaced);
+        let bytes: Vec<_> = standing.map(|prior| &prior.sha256).collect();
+        prop_assert_eq!(bytes.iter().collect::<std::collections::HashSet<_>>().len(), bytes.len());
+    }
+
+    #[test]
+    fn only_the_stated_part_of_history_matters_in_any_order((policy, arrivals) in stories()) {
+        let mut history: Vec<Prior> = Vec::new();
+        for arrival in &arrivals {
+            let newest = history.iter().max_by_key(|prior| (prior.name_date, prior.id));
+            let part: Vec<_> = history.iter().rev().filter(|prior| {
+                prior.sha256 == arrival.sha256
+                    || prior.delivery == arrival.delivery
+                    || Some(prior.id) == newest.map(|newest| newest.id)
+            }).cloned().collect();
+            prop_assert_eq!(decide(arrival, &policy, &part), deliver(arrival, &policy, &mut history));
+        }
+    }
+}

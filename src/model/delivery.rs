@@ -1,0 +1,61 @@
+//! What is known of a delivered file apart from its content.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::civil::DateTime;
+use serde::{Deserialize, Serialize};
+
+/// A date that may carry a time of day.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Moment {
+    pub at: DateTime,
+    /// Whether the time of day is part of the value. If not, it only orders files.
+    pub timed: bool,
+}
+
+impl fmt::Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.at.strftime(if self.timed { "%Y-%m-%d %H:%M:%S" } else { "%Y-%m-%d" }).fmt(f)
+    }
+}
+
+/// What a pattern reads from a file's name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NameFacts {
+    pub date: Option<Moment>,
+    pub parts: BTreeMap<String, String>,
+    /// The further dates, by name.
+    pub dates: BTreeMap<String, Moment>,
+}
+
+impl NameFacts {
+    /// The same for all files with the same parts, in any letter case.
+    pub fn series(&self) -> String {
+        let parts = self.parts.iter().map(|(name, value)| format!("{name}={value}"));
+        parts.collect::<Vec<_>>().join("/").to_lowercase()
+    }
+
+    /// The same for all versions of one delivery in a series.
+    pub fn delivery(&self, path: &str) -> String {
+        let dates: Vec<_> =
+            self.date.iter().chain(self.dates.values()).map(|date| date.at.to_string()).collect();
+        if dates.is_empty() { format!("path:{path}") } else { format!("date:{}", dates.join("/")) }
+    }
+}
+
+/// One archived file of a load.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delivered {
+    /// Below the source, or as it was given to `load`.
+    pub path: String,
+    pub sha256: String,
+    pub size: u64,
+    pub facts: NameFacts,
+}
+
+impl Delivered {
+    pub fn file_name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or(&self.path)
+    }
+}

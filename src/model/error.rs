@@ -1,0 +1,109 @@
+//! The one error type. Its kind decides the exit code and whether to try again.
+
+use std::fmt;
+
+use serde::Serialize;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Whose fault an [`Error`] is, and so what would help.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A database, disk or network failed. Trying again may help.
+    Failed,
+    /// The usage or the configuration is wrong.
+    Config,
+    /// A file cannot be read under its contract.
+    Refused,
+    /// A file was read, but its rows may not be published.
+    Held,
+}
+
+/// What went wrong and, where there is one, what to do about it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    hint: Option<String>,
+}
+
+impl Error {
+    fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string(), hint: None }
+    }
+
+    pub(crate) fn failed(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Failed, message)
+    }
+
+    pub(crate) fn config(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Config, message)
+    }
+
+    pub(crate) fn refused(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Refused, message)
+    }
+
+    pub(crate) fn held(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Held, message)
+    }
+
+    pub(crate) fn with_hint(mut self, hint: impl fmt::Display) -> Self {
+        self.hint = Some(hint.to_string());
+        self
+    }
+
+    /// Says where it happened, in front of the message.
+    pub(crate) fn at(self, place: impl fmt::Display) -> Self {
+        self.map_message(|message| format!("{place}: {message}"))
+    }
+
+    pub(crate) fn map_message(mut self, change: impl FnOnce(&str) -> String) -> Self {
+        self.message = change(&self.message);
+        self
+    }
+
+    /// Whose fault this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// What happened, without the hint.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// What to try next.
+    pub fn hint(&self) -> Option<&str> {
+        self.hint.as_deref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.hint.iter().try_for_each(|hint| write!(f, "; {hint}"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::failed(error)
+    }
+}
+
+/// A named place between two steps, where the crash tests kill the process or inject a failure.
+/// It compiles to nothing outside them.
+#[allow(unused_variables, reason = "the name is unused unless failpoints are compiled in")]
+pub(crate) fn failpoint(name: &str) -> Result<()> {
+    fail::fail_point!(name, |action| match action.as_deref() {
+        Some("kill") => std::process::abort(),
+        _ => Err(Error::failed(format!("injected failure at {name}"))),
+    });
+    Ok(())
+}

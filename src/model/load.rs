@@ -1,0 +1,161 @@
+//! The account of one load, as commands print it and the library returns it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::wording::quoted;
+
+pub type LoadId = i64;
+
+/// What became of a file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// Waiting its turn.
+    #[default]
+    Pending,
+    /// In the table.
+    Published,
+    /// Read, but not fit to publish. The table is untouched.
+    Held,
+    /// Not readable under the contract. The table is untouched.
+    Refused,
+    /// Older than the contract allows.
+    Stale,
+    /// Excluded, a duplicate, or superseded.
+    Skipped,
+    /// Not loaded, through no fault of the file's. The next run tries again.
+    Failed,
+    /// Dropped by a person.
+    Discarded,
+    /// Published, and then undone by a person.
+    RolledBack,
+}
+
+impl Status {
+    /// The word that JSON and the ledger use.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Published => "published",
+            Self::Held => "held",
+            Self::Refused => "refused",
+            Self::Stale => "stale",
+            Self::Skipped => "skipped",
+            Self::Failed => "failed",
+            Self::Discarded => "discarded",
+            Self::RolledBack => "rolled_back",
+        }
+    }
+
+    /// Whether the file was turned away and waits for a person: held, refused or stale.
+    pub fn needs_attention(self) -> bool {
+        matches!(self, Self::Held | Self::Refused | Self::Stale)
+    }
+
+    /// Whether the load may yet be published.
+    pub(crate) fn is_open(self) -> bool {
+        self.needs_attention() || matches!(self, Self::Pending | Self::Failed)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// One file, or one set of files, and what became of each of its rows.
+///
+/// `rows_read` is always `rows_loaded + rows_dropped + rows_rejected`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Load {
+    /// Its number in the ledger; none if nothing was recorded, as in a validation.
+    pub id: Option<i64>,
+    /// None for a load with no contract.
+    pub feed: Option<String>,
+    /// The table that it is for.
+    pub table: String,
+    /// The file's path below its source; for a set, the first file's.
+    pub file: String,
+    /// `2026-03-14`, or `2026-03-14 09:30:00` if the file's name has a time.
+    pub file_date: String,
+    /// Of the delivered bytes; for a set, of its files' hashes.
+    pub sha256: String,
+    /// What became of it.
+    pub status: Status,
+    /// Why, unless it was simply published.
+    pub reason: Option<String>,
+    /// Data rows in the file.
+    pub rows_read: u64,
+    /// Good rows: in the table if the load is published, staged if it is held.
+    pub rows_loaded: u64,
+    /// Rows left out because the contract says so.
+    pub rows_dropped: u64,
+    /// Rows that could not be loaded.
+    pub rows_rejected: u64,
+    /// What a person should know, though it stopped nothing.
+    pub warnings: Vec<String>,
+    /// Every check that ran, passed or not.
+    pub checks: Vec<CheckResult>,
+    /// The first 20 rejects.
+    pub rejects: Vec<Reject>,
+    /// What the contract left open and the file settled, such as its delimiter.
+    pub settled: BTreeMap<String, String>,
+    /// The table in which a held load's rows can be queried.
+    pub staged_table: Option<String>,
+    /// When the file was recorded.
+    pub received_at: Option<Timestamp>,
+    /// When its rows reached the table.
+    pub published_at: Option<Timestamp>,
+}
+
+impl Load {
+    pub(crate) const REJECTS_SHOWN: usize = 20;
+}
+
+/// A row that could not be loaded.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Reject {
+    /// The file that it is in.
+    pub file: String,
+    /// The line that the row starts on, from 1.
+    pub line: u64,
+    /// The column at fault, unless the fault is the whole row's.
+    pub column: Option<String>,
+    /// The value at fault.
+    pub value: Option<String>,
+    /// What is wrong with it.
+    pub reason: String,
+    /// The row as it was delivered.
+    pub row: String,
+}
+
+impl fmt::Display for Reject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}", self.line)?;
+        self.column.iter().try_for_each(|column| write!(f, ", column {column}"))?;
+        match self.value.as_deref().filter(|value| !value.is_empty()) {
+            Some(value) => write!(f, ", value {}: {}", quoted(value), self.reason),
+            None => write!(f, ": {}", self.reason),
+        }
+    }
+}
+
+/// The outcome of one check on one load.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct CheckResult {
+    /// The check's `name`, or a description of it.
+    pub name: String,
+    /// Whether the load met it.
+    pub passed: bool,
+    /// The figures that it was judged on.
+    pub detail: String,
+}

@@ -1,0 +1,125 @@
+//! Names of tables and columns.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use heck::ToSnakeCase;
+use serde::{Deserialize, Serialize};
+
+/// PostgreSQL cuts longer names without a word, so no destination is given one.
+const MAX_NAME_BYTES: usize = 63;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TableName {
+    pub schema: Option<String>,
+    pub name: String,
+}
+
+impl TableName {
+    /// The same for two names that may be the same table: SQLite ignores letter case.
+    pub fn identity(&self) -> String {
+        self.to_string().to_lowercase()
+    }
+
+    /// Why `name` cannot name a table or column of a user's.
+    pub fn fault(name: &str) -> Option<String> {
+        let lower = name.to_lowercase();
+        if name.is_empty() || name.contains('\0') {
+            Some("a name cannot be empty or hold a NUL".to_owned())
+        } else if name.len() > MAX_NAME_BYTES {
+            Some(format!("`{name}` is longer than {MAX_NAME_BYTES} bytes"))
+        } else if lower.starts_with("_loadgate") || lower == "_load_id" || lower == "_line" {
+            Some(format!("`{name}` is a name that loadgate keeps for itself"))
+        } else {
+            None
+        }
+    }
+
+    /// Why no load may go to this table.
+    pub fn table_fault(&self) -> Option<String> {
+        let lower = self.name.to_lowercase();
+        if lower.starts_with("loadgate_") || lower.starts_with("sqlite_") {
+            return Some(format!("the table name `{}` starts with a reserved prefix", self.name));
+        }
+        Self::fault(&self.name).or_else(|| self.schema.as_deref().and_then(Self::fault))
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.schema.iter().try_for_each(|schema| write!(f, "{schema}."))?;
+        f.write_str(&self.name)
+    }
+}
+
+/// What is left of a header when letter case, spaces and punctuation are ignored.
+pub fn match_key(header: &str) -> String {
+    header.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// Lower snake case, short enough for any destination. Empty if `text` has no letter or digit.
+pub fn snake_case(text: &str) -> String {
+    cut(&text.to_snake_case(), MAX_NAME_BYTES).to_owned()
+}
+
+/// A column name for each header, none of them blank, repeated or among `taken`.
+pub fn distinct_names<'a>(
+    headers: &[String],
+    taken: impl IntoIterator<Item = &'a str>,
+) -> Vec<String> {
+    let mut used: HashSet<String> = taken.into_iter().map(str::to_lowercase).collect();
+    let plain: Vec<String> = headers.iter().map(|header| snake_case(header)).collect();
+    // A header that really is `note_2` keeps that name from the second `note`.
+    let spoken_for: HashSet<&String> = plain.iter().collect();
+    let mut names = Vec::with_capacity(plain.len());
+    for (index, name) in plain.iter().enumerate() {
+        let base = if name.is_empty() { format!("column_{}", index + 1) } else { name.clone() };
+        let mut candidate = base.clone();
+        let mut copy = 1;
+        while used.contains(&candidate) || (&candidate != name && spoken_for.contains(&candidate)) {
+            copy += 1;
+            let suffix = format!("_{copy}");
+            candidate = format!("{}{suffix}", cut(&base, MAX_NAME_BYTES - suffix.len()));
+        }
+        used.insert(candidate.clone());
+        names.push(candidate);
+    }
+    names
+}
+
+fn cut(name: &str, bytes: usize) -> &str {
+    name[..name.floor_char_boundary(bytes)].trim_end_matches('_')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(headers: &[&str]) -> Vec<String> {
+        distinct_names(&headers.iter().map(|h| (*h).to_owned()).collect::<Vec<_>>(), [])
+    }
+
+    #[test]
+    fn headers_become_lower_snake_case() {
+        assert_eq!(
+            names(&["Item ID", "PartNo", "Größe (cm)", "Long_"]),
+            ["item_id", "part_no", "größe_cm", "long"]
+        );
+    }
+
+    #[test]
+    fn blank_and_repeated_headers_are_made_distinct() {
+        assert_eq!(
+            names(&["", "note", "Note", "note_2"]),
+            ["column_1", "note", "note_3", "note_2"]
+        );
+    }
+
+    #[test]
+    fn long_headers_stay_distinct_within_63_bytes() {
+        let long = "é".repeat(40);
+        let made = names(&[&format!("{long}a"), &format!("{long}b")]);
+        assert_ne!(made[0], made[1]);
+        assert!(made.iter().all(|name| name.len() <= 63));
+    }
+}

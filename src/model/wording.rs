@@ -1,0 +1,67 @@
+//! Small helpers that keep messages alike.
+
+use std::fmt::Display;
+
+/// A value from a file, in quotes, with control characters escaped and a long one cut.
+pub fn quoted(value: &str) -> String {
+    format!("\"{}\"", printable(&shortened(value, 80)))
+}
+
+/// The first `limit` characters, with an ellipsis if there are more.
+pub fn shortened(value: &str, limit: usize) -> String {
+    match value.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &value[..end]),
+        None => value.to_owned(),
+    }
+}
+
+/// Text that cannot move a terminal's cursor or change its state.
+pub fn printable(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() { out.extend(c.escape_debug()) } else { out.push(c) }
+    }
+    out
+}
+
+/// `1 row`, `1,200 rows`.
+pub fn count(n: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(n), if n == 1 { "" } else { "s" })
+}
+
+/// `1,200`.
+pub fn grouped(n: u64) -> String {
+    indicatif::HumanCount(n).to_string()
+}
+
+/// `a, b, c`, ending in `and 7 more` past ten items.
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(10).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// The known word that `word` is most likely a slip for.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    known
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(likeness, _)| *likeness > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// A hint for an unknown word: the nearest known one, else all of them.
+pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str> + Clone) -> String {
+    match nearest(word, known.clone()) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None => match known.into_iter().collect::<Vec<_>>() {
+            known if known.is_empty() => "there are none".to_owned(),
+            known => format!("the choices are: {}", known.join(", ")),
+        },
+    }
+}

@@ -1,0 +1,350 @@
+//! Turns one block of records into typed rows and rejects. This is the hot loop.
+
+use super::delimited::{Block, Blocks, Flaw, Head, Record, Records};
+use super::keys::Repeats;
+use super::values::datetime::{self, Day};
+use super::values::{Fault, Parser, Scratch, is_any_number, is_true_or_false, number};
+use crate::config::Duplicates;
+use crate::model::wording::count;
+use crate::model::{Batch, Cell, ColumnType, Error, Position, Reject, Result, Span};
+
+/// How one column of one file is filled.
+pub struct Slot {
+    pub name: String,
+    /// Past the row's end if the column is not in the file.
+    pub field: usize,
+    pub parser: Parser,
+    /// The text of its meta value or default.
+    pub fallback: Option<String>,
+    /// Why it may not be empty.
+    pub required: Option<Fault>,
+    pub trust: Trust,
+}
+
+/// How far the column's type and spelling, settled from a sample, can be relied on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trust {
+    Certain,
+    /// A value in another convention calls for a survey.
+    Spelling,
+    /// So does any value that inference would have given another type.
+    Type,
+    /// The sample had no value, so any value does.
+    Nothing,
+}
+
+pub struct Converter<'a> {
+    pub file: usize,
+    pub path: &'a str,
+    pub head: &'a Head,
+    pub slots: Vec<Slot>,
+    pub nulls: &'a [String],
+    pub row_number: Vec<usize>,
+    pub key: &'a [usize],
+    pub repeats: Option<&'a Repeats>,
+    pub duplicates: Duplicates,
+    pub record_bytes: usize,
+}
+
+/// What one block gave.
+#[derive(Default)]
+pub struct Converted {
+    pub batch: Batch,
+    pub rows_read: u64,
+    pub rows_dropped: u64,
+    pub rejects: Vec<Reject>,
+    /// The first line of a quoted field that looks as if it had swallowed whole rows.
+    pub swallowing: Option<u64>,
+    /// A value does not agree with the sample, so nothing here counts.
+    pub doubt: bool,
+}
+
+enum Trouble {
+    Value(usize, Fault),
+    Doubt,
+}
+
+impl Converter<'_> {
+    pub fn convert(&self, block: Block) -> Result<Converted> {
+        let mut out = Converted::default();
+        let Batch { text, made, cells, positions, width, .. } = &mut out.batch;
+        (*text, *width) = (block.text, self.slots.len());
+        let mut row = Row { text, made, scratch: Scratch::default() };
+        let fallbacks = self.fallbacks(&mut row)?;
+        // The quick path does not look for NULs.
+        let plain = memchr::memchr(0, text.as_bytes()).is_none();
+        let expected_rows = block.place.lines as usize + 1;
+        cells.reserve(expected_rows.min(text.len() / self.head.width + 1) * self.slots.len());
+        positions.reserve(expected_rows);
+
+        let mut fields = Vec::with_capacity(self.head.width + 1);
+        let mut records = Records::of(&self.head.dialect, text, block.place, self.head.width);
+        while let Some(record) = records.next(&mut fields, row.made) {
+            let delivered = &text.as_bytes()[record.span.range()];
+            if delivered.len() > self.record_bytes {
+                return Err(Blocks::too_long(record.line, self.record_bytes));
+            }
+            if record.flaw.is_none() && self.is_blank(&record, &fields, &row) {
+                continue;
+            }
+            out.rows_read += 1;
+            let reject = |column, value, reason| Reject {
+                file: self.path.to_owned(),
+                line: record.line,
+                column,
+                value,
+                reason,
+                row: text[record.span.range()].to_owned(),
+            };
+            if let Some(reason) = self.misshapen(&record, &fields)? {
+                out.rejects.push(reject(None, None, reason));
+                continue;
+            }
+            if record.multiline && out.swallowing.is_none() && self.looks_like_rows(delivered) {
+                out.swallowing = Some(record.line);
+            }
+            let (start, position) = (cells.len(), Position::new(self.file, record.line));
+            let value =
+                |slot: &Slot, row: &Row| fields.get(slot.field).map(|&at| row.str(at).to_owned());
+            match self.fill(&fields, &fallbacks, plain, &mut row, cells) {
+                Ok(()) if self.repeats.is_none_or(|repeats| !repeats.rows.contains(position.0)) => {
+                    for &place in &self.row_number {
+                        cells[start + place] = Cell::Integer(out.rows_read as i64);
+                    }
+                    positions.push(position);
+                    continue;
+                }
+                Ok(()) if self.duplicates != Duplicates::Reject => out.rows_dropped += 1,
+                Ok(()) => {
+                    let key = || self.key.iter().map(|&place| &self.slots[place]);
+                    let names: Vec<_> = key().map(|slot| slot.name.as_str()).collect();
+                    let values = key().map(|slot| value(slot, &row).or(slot.fallback.clone()));
+                    let values: Vec<_> = values.map(Option::unwrap_or_default).collect();
+                    let reason = self.repeated(position);
+                    out.rejects.push(reject(
+                        Some(names.join(", ")),
+                        Some(values.join(", ")),
+                        reason,
+                    ));
+                }
+                Err(Trouble::Value(place, fault)) => {
+                    let slot = &self.slots[place];
+                    let reason = slot.parser.explain(fault);
+                    out.rejects.push(reject(Some(slot.name.clone()), value(slot, &row), reason));
+                }
+                Err(Trouble::Doubt) => {
+                    out.doubt = true;
+                    break;
+                }
+            }
+            cells.truncate(start);
+        }
+        Ok(out)
+    }
+
+    /// Each column's value where its field is empty or absent.
+    fn fallbacks(&self, row: &mut Row) -> Result<Vec<Cell>> {
+        let parse = |slot: &Slot| {
+            let Some(text) = slot.fallback.as_deref().filter(|text| !text.is_empty()) else {
+                return Ok(Cell::Null);
+            };
+            let span = row.make(text);
+            let cell = slot.parser.parse_plain(text, span, &mut row.scratch).map_err(|fault| {
+                let (value, reason) =
+                    (crate::model::wording::quoted(text), slot.parser.explain(fault));
+                Error::refused(format!("column {}, value {value}: {reason}", slot.name))
+            })?;
+            Ok(row.keep(cell))
+        };
+        self.slots.iter().map(parse).collect()
+    }
+
+    #[inline]
+    fn is_blank(&self, record: &Record, fields: &[Span], row: &Row) -> bool {
+        if row.bytes(fields[0]).first().is_some_and(u8::is_ascii_graphic) {
+            return false;
+        }
+        match record.width <= fields.len() {
+            true => fields.iter().all(|&field| row.str(field).trim().is_empty()),
+            false => self.head.dialect.is_blank(&row.text[record.span.range()]),
+        }
+    }
+
+    /// Why the record's fields cannot be told apart, if they cannot.
+    #[inline]
+    fn misshapen(&self, record: &Record, fields: &[Span]) -> Result<Option<String>> {
+        let (width, named) = (self.head.width, self.head.headers.len());
+        Ok(Some(match record.flaw {
+            None if record.width == width
+                && fields[named..].iter().all(|field| field.is_empty()) =>
+            {
+                return Ok(None);
+            }
+            None if record.width == width => {
+                "has a value in a last column that has no name".to_owned()
+            }
+            None => {
+                let hint = match record.width {
+                    1 => "if it is a footer, set skip_footer under [format]",
+                    found if found > width => "a value that holds the delimiter must be in quotes",
+                    _ => "a delimiter is missing, or the line was cut",
+                };
+                format!("has {}, not {width}; {hint}", count(record.width as u64, "field"))
+            }
+            Some(Flaw::StrayQuote) => {
+                "has a quoted field that does not end at a delimiter; a quote \
+                                       inside one must be doubled, or `escape` declared"
+                    .to_owned()
+            }
+            Some(Flaw::Unclosed) => {
+                let message = format!("line {}: a quote is never closed", record.line);
+                return Err(Error::refused(message).with_hint(
+                    "the file may have been cut; if quotes are plain data in it, set quote = \"\" \
+                     under [format]",
+                ));
+            }
+        }))
+    }
+
+    /// Whether each line of a record would be a whole row by itself.
+    fn looks_like_rows(&self, record: &[u8]) -> bool {
+        let delimiter = self.head.dialect.delimiter.as_bytes()[0];
+        let lines =
+            record.rsplit(|byte| matches!(byte, b'\n' | b'\r')).filter(|line| !line.is_empty());
+        let per_row =
+            (self.head.width - 1) * self.head.dialect.delimiter.matches(delimiter as char).count();
+        let is_row =
+            |line: &[u8]| line.iter().filter(|&&byte| byte == delimiter).count() == per_row;
+        per_row > 0 && lines.into_iter().all(is_row)
+    }
+
+    fn repeated(&self, position: Position) -> String {
+        let other = match self.repeats.and_then(|repeats| repeats.partners.get(&position)) {
+            Some(other) if other.file() == self.file => format!("line {}", other.line()),
+            Some(other) => {
+                format!("line {} of the load's file number {}", other.line(), other.file() + 1)
+            }
+            None => "another line".to_owned(),
+        };
+        format!(
+            "duplicate key, also on {other}; duplicates = \"first\" or \"last\" under [table] keeps one"
+        )
+    }
+
+    #[inline(always)]
+    fn fill(
+        &self,
+        fields: &[Span],
+        fallbacks: &[Cell],
+        plain: bool,
+        row: &mut Row,
+        cells: &mut Vec<Cell>,
+    ) -> Result<(), Trouble> {
+        for (place, slot) in self.slots.iter().enumerate() {
+            let span = fields.get(slot.field).copied().unwrap_or_default();
+            let bytes = row.bytes(span);
+            let mut cell = Cell::Null;
+            if !bytes.is_empty() && !self.nulls.iter().any(|null| null.as_bytes() == bytes) {
+                let trusted = match slot.trust {
+                    Trust::Certain | Trust::Spelling => true,
+                    Trust::Type => !number::is_code(bytes),
+                    Trust::Nothing => false,
+                };
+                if plain
+                    && trusted
+                    && let Some(cell) = slot.parser.quick(bytes, span)
+                {
+                    cells.push(cell);
+                    continue;
+                }
+                cell = slot.careful(place, span, row)?;
+            }
+            if matches!(cell, Cell::Null) {
+                cell = fallbacks[place];
+            }
+            match (cell, slot.required) {
+                (Cell::Null, Some(fault)) => return Err(Trouble::Value(place, fault)),
+                _ => cells.push(cell),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Slot {
+    #[inline(never)]
+    fn careful(&self, place: usize, span: Span, row: &mut Row) -> Result<Cell, Trouble> {
+        let mut scratch = std::mem::take(&mut row.scratch);
+        let parsed = self.parser.parse(row.str(span), span, &mut scratch);
+        let doubt = self.doubts(row.str(span).trim(), parsed, &mut scratch);
+        row.scratch = scratch;
+        match parsed {
+            _ if doubt => Err(Trouble::Doubt),
+            Ok(cell) => Ok(row.keep(cell)),
+            Err(fault) => Err(Trouble::Value(place, fault)),
+        }
+    }
+
+    /// Whether a survey that had seen this value might have settled otherwise.
+    fn doubts(&self, text: &str, parsed: Result<Cell, Fault>, scratch: &mut Scratch) -> bool {
+        let kind = self.parser.kind;
+        match (self.trust, parsed) {
+            (Trust::Certain, _) | (Trust::Spelling, Ok(_)) | (_, Ok(Cell::Null)) => false,
+            (Trust::Nothing, _) | (Trust::Type, Err(_)) => true,
+            (Trust::Spelling, Err(fault)) if kind.is_number() => {
+                fault == Fault::Unreadable && is_any_number(text, &mut scratch.number)
+            }
+            (Trust::Spelling, Err(_)) => datetime::usual(text).is_some_and(|spelled| {
+                matches!(spelled.day, Some(Day::Either(..) | Day::ShortYear))
+            }),
+            (Trust::Type, Ok(_)) => {
+                let decimal = self.parser.convention.marks.decimal as char;
+                let digits = || text.bytes().all(|byte| byte.is_ascii_digit());
+                match kind {
+                    _ if kind.is_number() && number::is_code(text.as_bytes()) => true,
+                    ColumnType::Integer => text.contains([decimal, 'e', 'E']),
+                    ColumnType::Decimal(_) => scratch.number.significant_digits() > 15,
+                    ColumnType::Boolean => !is_true_or_false(text),
+                    ColumnType::Date => text.contains(':') || digits(),
+                    _ => kind.has_date() && digits(),
+                }
+            }
+        }
+    }
+}
+
+/// The text that a row's spans point into.
+struct Row<'a> {
+    text: &'a str,
+    made: &'a mut String,
+    scratch: Scratch,
+}
+
+impl Row<'_> {
+    #[inline(always)]
+    fn bytes(&self, span: Span) -> &[u8] {
+        match self.text.as_bytes().get(span.range()) {
+            Some(bytes) => bytes,
+            None => self.str(span).as_bytes(),
+        }
+    }
+
+    fn str(&self, span: Span) -> &str {
+        span.text(self.text, self.made)
+    }
+
+    fn make(&mut self, text: &str) -> Span {
+        let start = self.text.len() + self.made.len();
+        self.made.push_str(text);
+        Span::new(start, start + text.len())
+    }
+
+    /// Moves a long decimal's digits out of the scratch space.
+    fn keep(&mut self, cell: Cell) -> Cell {
+        let Cell::LongDecimal(_) = cell else { return cell };
+        let digits = std::mem::take(&mut self.scratch.digits);
+        let span = self.make(&digits);
+        self.scratch.digits = digits;
+        Cell::LongDecimal(span)
+    }
+}

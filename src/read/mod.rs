@@ -1,0 +1,165 @@
+//! Bytes to typed batches and rejects. No database, no network.
+//!
+//! A [`Reading`] is hopeful: it settles what the contract leaves open from the first block, and
+//! assumes that no key repeats. When a later row proves it wrong it learns from the whole file and
+//! asks for another pass. So the usual file is parsed once, and every file is read as if it had
+//! been studied first.
+
+mod columns;
+mod convert;
+mod delimited;
+mod evidence;
+mod keys;
+mod parallel;
+mod pass;
+mod settle;
+mod survey;
+mod text;
+pub mod values;
+mod wanted;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use jiff::Timestamp;
+
+use self::columns::Fields;
+use self::delimited::{Blocks, Head};
+use self::keys::Repeats;
+pub use self::pass::Tally;
+use self::settle::Settlement;
+use self::text::Text;
+pub use self::wanted::{Known, lint_values};
+use self::wanted::{Origin, Wanted};
+use crate::config::{Limits, Terms};
+use crate::model::{Capacity, Column, Delivered, Error, Moment, Result};
+
+/// Small enough that a block and its cells stay in a core's cache.
+const BLOCK_BYTES: usize = 256 << 10;
+
+/// Opens a file's bytes from their start. A reading may do so several times.
+pub type Open<'a> = dyn Fn(&Delivered) -> Result<Box<dyn Read + Send>> + Sync + 'a;
+
+/// What is to be read, and how.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub terms: &'a Terms,
+    pub limits: Limits,
+    pub files: &'a [Delivered],
+    pub open: &'a Open<'a>,
+    pub file_date: Moment,
+    pub loaded_at: Timestamp,
+}
+
+pub struct Reading<'a> {
+    request: Request<'a>,
+    wanted: Vec<Wanted>,
+    /// One for each file.
+    shapes: Vec<Shape>,
+    settlement: Settlement,
+    /// The settlement comes from a sample, and later rows may overturn it.
+    tentative: bool,
+    /// For each column, whether the sample had no value in it.
+    unseen: Vec<bool>,
+    /// Known once a pass has seen every key.
+    repeats: Option<Repeats>,
+    warnings: Vec<String>,
+}
+
+/// Where one file's data and columns are.
+struct Shape {
+    head: Head,
+    fields: Fields,
+}
+
+impl<'a> Reading<'a> {
+    /// Reads the files' headers, and settles their format. `known` gives the columns of a
+    /// contract that has none.
+    pub fn open(request: Request<'a>, known: Option<&Known>) -> Result<Self> {
+        let mut reading = Self {
+            request,
+            wanted: wanted::from_contract(request.terms, known),
+            shapes: Vec::new(),
+            settlement: Settlement::default(),
+            tentative: false,
+            unseen: Vec::new(),
+            repeats: None,
+            warnings: Vec::new(),
+        };
+        for index in 0..request.files.len() {
+            reading.read_shape(index, known).map_err(|error| reading.blame(index, error))?;
+        }
+        reading.drop_ignored();
+        reading.settle_from_sample()?;
+        Ok(reading)
+    }
+
+    /// The columns that the next pass will fill.
+    pub fn columns(&self) -> Vec<Column> {
+        let column = |(wanted, (kind, _)): (&Wanted, &(_, _))| Column {
+            name: wanted.name.clone(),
+            kind: *kind,
+            capacity: Capacity { not_null: wanted.spec.not_null, ..Capacity::default() },
+        };
+        self.wanted.iter().zip(&self.settlement.columns).map(column).collect()
+    }
+
+    /// The optional columns that some file lacks, each with whether all of them do.
+    pub fn absent(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.wanted.iter().enumerate().filter_map(|(place, wanted)| {
+            let lacks = |shape: &Shape| !shape.fields.contains_key(&place);
+            (wanted.spec.meta.is_none() && self.shapes.iter().any(lacks))
+                .then(|| (wanted.name.as_str(), self.shapes.iter().all(lacks)))
+        })
+    }
+
+    /// What the contract left open and the files settled.
+    pub fn settled(&self) -> BTreeMap<String, String> {
+        let heads = self.shapes.iter().rev().flat_map(|shape| &shape.head.settled);
+        heads.chain(&self.settlement.settled).map(|(k, v)| (k.clone(), v.clone())).collect()
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        [&self.warnings[..], &self.settlement.warnings].concat()
+    }
+
+    fn text(&self, index: usize) -> Result<Text> {
+        let declared = self.request.terms.format.encoding.map(|encoding| encoding.0);
+        let bytes = (self.request.open)(&self.request.files[index])?;
+        Ok(Text::new(bytes, declared.unwrap_or(encoding_rs::UTF_8)))
+    }
+
+    fn blocks(&self, index: usize) -> Result<Blocks<'_>> {
+        let head = &self.shapes[index].head;
+        // A narrow file under a wide contract makes many cells of few bytes.
+        let spread = self.wanted.len().div_ceil(head.width * 4);
+        Ok(Blocks {
+            source: self.text(index)?,
+            dialect: &head.dialect,
+            rest: String::new(),
+            line: head.data_line,
+            skip: head.data_start,
+            footer_lines: self.request.terms.format.skip_footer.unwrap_or(0).into(),
+            block_bytes: BLOCK_BYTES / spread.max(1),
+            record_bytes: self.record_bytes(),
+            done: false,
+        })
+    }
+
+    fn record_bytes(&self) -> usize {
+        // Spans are 32 bits wide, and a block may be twice its longest record.
+        self.request.limits.record_bytes.min(1 << 29) as usize
+    }
+
+    fn is_small(&self, index: usize) -> bool {
+        self.request.files[index].size < BLOCK_BYTES as u64
+    }
+
+    /// Names the file in an error, if the load has several.
+    fn blame(&self, index: usize, error: Error) -> Error {
+        match self.request.files {
+            [_] => error,
+            files => error.at(&files[index].path),
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! One pass over a load's files: rows to the sink, and an account of every row.
+
+use std::ops::ControlFlow;
+
+use super::convert::{Converted, Converter, Slot, Trust};
+use super::delimited::Block;
+use super::keys::{KeyIndex, KeyedRow, hash_rows};
+use super::parallel::map_in_order;
+use super::values::{Fault, Parser};
+use super::{Origin, Reading};
+use crate::config::{EmptyKeys, Meta};
+use crate::model::wording::shortened;
+use crate::model::{Cell, Column, Prepare, Reject, Result, Sink};
+
+/// What became of each row.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub rows_read: u64,
+    pub rows_loaded: u64,
+    pub rows_dropped: u64,
+    pub rows_rejected: u64,
+    /// The first of them, with long text cut short.
+    pub rejects: Vec<Reject>,
+    pub warnings: Vec<String>,
+    /// The text below each file's data.
+    pub footers: Vec<String>,
+}
+
+impl Tally {
+    pub const REJECTS_KEPT: usize = 10_000;
+    const TEXT_KEPT: usize = 1000;
+
+    fn reject(&mut self, mut reject: Reject) {
+        self.rows_rejected += 1;
+        if self.rejects.len() < Self::REJECTS_KEPT {
+            reject.row = shortened(&reject.row, Self::TEXT_KEPT);
+            reject.value = reject.value.map(|value| shortened(&value, Self::TEXT_KEPT));
+            self.rejects.push(reject);
+        }
+    }
+}
+
+struct Parsed {
+    converted: Converted,
+    keys: Vec<KeyedRow>,
+    footer: Option<String>,
+}
+
+impl Reading<'_> {
+    /// Sends the good rows to `sink`, and shows each reject to `watch`. `columns` are those of
+    /// [`Reading::columns`], narrowed to what the table can hold.
+    ///
+    /// None means that the files have taught the reading something: throw away what the sink was
+    /// given, ask for the columns again, and make another pass. That happens at most twice.
+    pub fn pass(
+        &mut self,
+        columns: &[Column],
+        sink: &mut dyn Sink,
+        watch: &mut dyn FnMut(&Reject) -> Result<()>,
+    ) -> Result<Option<Tally>> {
+        let table = &self.request.terms.table;
+        let key = self.places("key", &table.key)?;
+        let numbered = |place: &usize| self.wanted[*place].spec.meta == Some(Meta::RowNumber);
+        let row_number: Vec<usize> = (0..columns.len()).filter(numbered).collect();
+        let seeks_repeats = self.repeats.is_none() && !key.is_empty() && !key.iter().any(numbered);
+        // Row numbers are only known in order, so their batches are prepared on this thread.
+        let preparation = sink.preparation();
+        let (early, late): (Option<&Prepare>, _) = match row_number.is_empty() {
+            true => (preparation.as_ref(), None),
+            false => (None, preparation.as_ref()),
+        };
+
+        let (mut tally, mut index) = (Tally::default(), KeyIndex::default());
+        let mut swallowing = None;
+        for file in 0..self.shapes.len() {
+            let converter = self.converter(file, columns, &key, &row_number)?;
+            let parse = |mut block: Block| {
+                let footer = block.footer.take();
+                let mut converted = converter.convert(block)?;
+                let keys =
+                    if seeks_repeats { hash_rows(&converted.batch, &key) } else { Vec::new() };
+                early.into_iter().for_each(|prepare| prepare(&mut converted.batch));
+                Ok(Parsed { converted, keys, footer })
+            };
+            let take = |Parsed { converted, keys, footer }| {
+                let Converted { mut batch, rows_read, rows_dropped, rejects, .. } = converted;
+                if converted.doubt {
+                    return Ok(ControlFlow::Break(()));
+                }
+                for &place in &row_number {
+                    for cell in batch.cells.iter_mut().skip(place).step_by(batch.width) {
+                        if let Cell::Integer(number) = cell {
+                            *number += tally.rows_read as i64;
+                        }
+                    }
+                }
+                late.into_iter().for_each(|prepare| prepare(&mut batch));
+                tally.rows_read += rows_read;
+                tally.rows_dropped += rows_dropped;
+                tally.rows_loaded += batch.positions.len() as u64;
+                tally.footers.extend(footer);
+                swallowing = swallowing.or(converted.swallowing);
+                for reject in rejects {
+                    watch(&reject)?;
+                    tally.reject(reject);
+                }
+                index.add(&keys)?;
+                sink.write(batch)?;
+                Ok(ControlFlow::Continue(()))
+            };
+            let flow = map_in_order(self.blocks(file)?, self.is_small(file), parse, take);
+            if flow.map_err(|error| self.blame(file, error))?.is_break() {
+                self.settle_from_rows(u64::MAX)?;
+                return Ok(None);
+            }
+        }
+        self.tentative = false;
+        if seeks_repeats && !self.repeats.insert(index.repeats(table.duplicates)?).rows.is_empty() {
+            return Ok(None);
+        }
+        tally.warnings.extend(swallowing.map(|line| {
+            format!(
+                "line {line}: a quoted field runs over lines that look like whole rows; if its \
+                 quotes are plain data, set quote = \"\" under [format]"
+            )
+        }));
+        sink.finish()?;
+        Ok(Some(tally))
+    }
+
+    fn converter<'a>(
+        &'a self,
+        file: usize,
+        columns: &[Column],
+        key: &'a [usize],
+        row_number: &[usize],
+    ) -> Result<Converter<'a>> {
+        let (terms, shape) = (self.request.terms, &self.shapes[file]);
+        let slot = |(place, column): (usize, &Column)| {
+            let wanted = &self.wanted[place];
+            let strict_key = key.contains(&place) && terms.table.empty_keys == EmptyKeys::Reject;
+            Ok(Slot {
+                name: column.name.clone(),
+                field: shape.fields.get(&place).copied().unwrap_or(usize::MAX),
+                parser: Parser::new(column, &wanted.spec, self.settlement.columns[place].1),
+                fallback: match &wanted.spec.meta {
+                    Some(meta) => Some(self.meta_text(meta, column.kind, file)?),
+                    None => wanted.spec.default.clone().map(|default| default.0),
+                },
+                required: (column.capacity.not_null.then_some(Fault::Empty))
+                    .or(strict_key.then_some(Fault::EmptyKey)),
+                trust: match wanted.origin {
+                    _ if !self.tentative || !wanted.is_open(&terms.format) => Trust::Certain,
+                    Origin::Declared => Trust::Spelling,
+                    Origin::Inferred if self.unseen[place] => Trust::Nothing,
+                    _ if column.kind.is_text() => Trust::Certain,
+                    _ => Trust::Type,
+                },
+            })
+        };
+        Ok(Converter {
+            file,
+            path: &self.request.files[file].path,
+            head: &shape.head,
+            slots: columns.iter().enumerate().map(slot).collect::<Result<_>>()?,
+            nulls: &terms.format.null,
+            row_number: row_number.to_vec(),
+            key,
+            repeats: self.repeats.as_ref().filter(|repeats| !repeats.rows.is_empty()),
+            duplicates: terms.table.duplicates,
+            record_bytes: self.record_bytes(),
+        })
+    }
+}

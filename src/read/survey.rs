@@ -1,0 +1,116 @@
+//! Gathers the evidence that settles a load's types and spellings.
+
+use std::ops::ControlFlow;
+
+use super::delimited::{Block, Records};
+use super::evidence::{Evidence, Sort};
+use super::parallel::map_in_order;
+use super::settle::{declared_marks, readings, settle};
+use super::values::number::Number;
+use super::{Origin, Reading, Wanted};
+use crate::config::Format;
+use crate::model::{Position, Result};
+
+impl Wanted {
+    /// Whether the contract leaves anything about this column to the file.
+    pub(super) fn is_open(&self, format: &Format) -> bool {
+        let open_spelling = (self.kind.is_number() && declared_marks(format).is_none())
+            || (self.kind.has_date() && self.spec.format.is_empty());
+        self.spec.meta.is_none() && (self.origin != Origin::Declared || open_spelling)
+    }
+}
+
+impl Reading<'_> {
+    /// Settles from the first block if that leaves no doubt, and else from all the rows.
+    pub(super) fn settle_from_sample(&mut self) -> Result<()> {
+        let terms = self.request.terms;
+        let mut evidence = vec![Evidence::default(); self.wanted.len()];
+        if !self.wanted.iter().any(|wanted| wanted.is_open(&terms.format)) {
+            return self.settle(&evidence);
+        }
+        if terms.columns.is_empty() && terms.infer.scan_rows > 0 {
+            return self.settle_from_rows(terms.infer.scan_rows);
+        }
+        let mut whole = self.shapes.len() == 1;
+        if let Some(block) = self.blocks(0)?.next() {
+            let block = block.map_err(|error| self.blame(0, error))?;
+            whole &= block.footer.is_some();
+            evidence = self.observe(0, block, u64::MAX).0;
+        }
+        let settled = self.settle(&evidence);
+        if whole {
+            return settled;
+        }
+        if settled.is_err() || !self.settlement.warnings.is_empty() {
+            return self.settle_from_rows(u64::MAX);
+        }
+        self.tentative = true;
+        self.unseen = evidence.iter().map(|seen| !seen[Sort::Any].any()).collect();
+        Ok(())
+    }
+
+    /// Settles for good, from the first `limit` rows.
+    pub(super) fn settle_from_rows(&mut self, limit: u64) -> Result<()> {
+        let mut evidence = vec![Evidence::default(); self.wanted.len()];
+        let left = std::sync::atomic::AtomicU64::new(limit);
+        let rows_left = || left.load(std::sync::atomic::Ordering::Relaxed);
+        for index in 0..self.shapes.len() {
+            // With a limit, each block must know how many rows came before it.
+            let serial = self.is_small(index) || limit != u64::MAX;
+            let observe = |block| Ok(self.observe(index, block, rows_left()));
+            let flow = map_in_order(self.blocks(index)?, serial, observe, |(later, rows)| {
+                evidence.iter_mut().zip(later).for_each(|(seen, later)| seen.merge(later));
+                left.fetch_sub(rows, std::sync::atomic::Ordering::Relaxed);
+                Ok(if rows_left() == 0 {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                })
+            });
+            if flow.map_err(|error| self.blame(index, error))?.is_break() {
+                break;
+            }
+        }
+        self.tentative = false;
+        self.settle(&evidence)
+    }
+
+    fn settle(&mut self, evidence: &[Evidence]) -> Result<()> {
+        let delimiter = &self.shapes[0].head.dialect.delimiter;
+        self.settlement = settle(&self.wanted, evidence, &self.request.terms.format, delimiter)?;
+        Ok(())
+    }
+
+    /// The evidence of a block's first `limit` well-shaped rows, and how many there were.
+    fn observe(&self, index: usize, block: Block, limit: u64) -> (Vec<Evidence>, u64) {
+        let (shape, format) = (&self.shapes[index], &self.request.terms.format);
+        let open: Vec<_> = (self.wanted.iter().enumerate())
+            .filter(|(_, wanted)| wanted.is_open(format))
+            .filter_map(|(place, wanted)| {
+                let declared = (wanted.origin == Origin::Declared).then_some(wanted.kind);
+                Some((place, *shape.fields.get(&place)?, declared))
+            })
+            .collect();
+        let mut evidence = vec![Evidence::default(); self.wanted.len()];
+        let (readings, mut number) = (readings(format), Number::default());
+        let (mut fields, mut made, mut rows) = (Vec::new(), String::new(), 0);
+        let head = &shape.head;
+        let mut records = Records::of(&head.dialect, &block.text, block.place, head.width);
+        while rows < limit
+            && let Some(record) = records.next(&mut fields, &mut made)
+        {
+            if record.width != head.width || record.flaw.is_some() {
+                continue;
+            }
+            rows += 1;
+            let position = Position::new(index, record.line);
+            for &(place, field, declared) in &open {
+                let text = fields[field].text(&block.text, &made);
+                if !format.null.iter().any(|null| null == text) {
+                    evidence[place].observe(text, position, declared, readings, &mut number);
+                }
+            }
+        }
+        (evidence, rows)
+    }
+}

@@ -1,0 +1,275 @@
+//! Turns one field into a value of its column's type, exactly or not at all.
+
+pub mod datetime;
+mod fault;
+pub mod number;
+#[cfg(test)]
+mod tests;
+
+use jiff::SignedDuration;
+use jiff::civil::{Date, Time};
+use jiff::tz::TimeZone;
+
+use self::datetime::{Day, Spelled};
+pub use self::fault::Fault;
+use self::number::{Marks, Number};
+use crate::config::{ColumnSpec, DateOrder};
+use crate::model::{Capacity, Cell, Column, ColumnType, Span, quotient};
+
+/// How a column's numbers and dates are spelled in one load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Convention {
+    pub marks: Marks,
+    pub order: Option<DateOrder>,
+}
+
+impl Convention {
+    /// Only what every convention reads alike, and the decimal point.
+    pub const PLAIN: Self = Self { marks: Marks::PLAIN, order: None };
+}
+
+/// Reused between values, so that none of them allocates.
+#[derive(Default)]
+pub struct Scratch {
+    pub number: Number,
+    /// The digits of the last [`Cell::LongDecimal`].
+    pub digits: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Parser {
+    pub kind: ColumnType,
+    pub capacity: Capacity,
+    pub convention: Convention,
+    formats: Vec<String>,
+    zone: Option<TimeZone>,
+    round: bool,
+    /// For each scale, the least units that the fast path must leave to the careful one.
+    bounds: [u64; 19],
+}
+
+impl Parser {
+    pub fn new(column: &Column, spec: &ColumnSpec, convention: Convention) -> Self {
+        let (kind, capacity) = (column.kind, column.capacity);
+        let power = |digits: usize| 10_u64.pow(digits.min(19) as u32);
+        let exact = power(capacity.significant_digits.map_or(19, usize::from));
+        let bounds = std::array::from_fn(|scale| match kind {
+            ColumnType::Integer if scale == 0 => 1 << (capacity.bits - 1),
+            ColumnType::Decimal(None) => exact,
+            ColumnType::Decimal(Some((p, s))) if scale <= s.into() => {
+                power(usize::from(p - s) + scale).min(exact)
+            }
+            // Both terms of the division are then exact, so it rounds as parsing would.
+            ColumnType::Float => 1 << 53,
+            _ => 0,
+        });
+        Self {
+            kind,
+            capacity,
+            convention,
+            formats: spec.format.to_vec(),
+            zone: spec.timezone.clone().map(|zone| zone.0),
+            round: spec.round,
+            bounds,
+        }
+    }
+
+    pub fn has_formats(&self) -> bool {
+        !self.formats.is_empty()
+    }
+
+    /// The value of a field that is spelled in the commonest way. `span` is where it lies.
+    #[inline(always)]
+    pub fn quick(&self, text: &[u8], span: Span) -> Option<Cell> {
+        let number = || {
+            number::plain(text, self.convention.marks.decimal)
+                .filter(|&(units, scale)| units.unsigned_abs() < self.bounds[usize::from(scale)])
+        };
+        match self.kind {
+            ColumnType::Text(None) => Some(Cell::Text(span)),
+            ColumnType::Text(Some(most)) => {
+                (text.len() <= most as usize).then_some(Cell::Text(span))
+            }
+            ColumnType::Integer => number().map(|(units, _)| Cell::Integer(units)),
+            ColumnType::Decimal(_) => number().map(|(units, scale)| Cell::Decimal { units, scale }),
+            ColumnType::Float => number().map(|(units, scale)| Cell::Float(quotient(units, scale))),
+            ColumnType::Boolean => match text {
+                b"true" => Some(Cell::Boolean(true)),
+                b"false" => Some(Cell::Boolean(false)),
+                _ => None,
+            },
+            _ if self.has_formats() => None,
+            ColumnType::Date => datetime::iso_date(text).map(Cell::Date),
+            ColumnType::Time => datetime::iso_time(text).map(Cell::Time),
+            ColumnType::Timestamp => match text.split_at_checked(10)? {
+                (date, [b' ' | b'T', time @ ..]) => {
+                    Some(Cell::Timestamp(datetime::iso_date(date)?, datetime::iso_time(time)?))
+                }
+                _ => None,
+            },
+            ColumnType::Timestamptz => None,
+        }
+    }
+
+    /// The value of any field. A long decimal's digits are left in `scratch`.
+    pub fn parse(&self, text: &str, span: Span, scratch: &mut Scratch) -> Result<Cell, Fault> {
+        if text.contains('\0') {
+            return Err(Fault::Nul);
+        }
+        let bare = text.trim();
+        match self.kind {
+            ColumnType::Text(most) => match most {
+                Some(most) if text.chars().count() > most as usize => Err(Fault::TooLong),
+                _ => Ok(Cell::Text(span)),
+            },
+            _ if bare.is_empty() => Ok(Cell::Null),
+            ColumnType::Boolean => boolean(bare).map(Cell::Boolean).ok_or(Fault::Unreadable),
+            ColumnType::Integer | ColumnType::Decimal(_) | ColumnType::Float => {
+                self.number(bare, scratch)
+            }
+            _ if self.has_formats() => {
+                let mut readings = self.formats.iter().filter_map(|f| datetime::formatted(bare, f));
+                self.moment(readings.next().ok_or(Fault::Unreadable)?)
+            }
+            _ => self.moment(datetime::usual(bare).ok_or(Fault::Unreadable)?),
+        }
+    }
+
+    /// Like `parse`, for a value that a contract or a file's name gives in its plain spelling.
+    pub fn parse_plain(
+        &self,
+        text: &str,
+        span: Span,
+        scratch: &mut Scratch,
+    ) -> Result<Cell, Fault> {
+        let plain = Self { convention: Convention::PLAIN, formats: Vec::new(), ..self.clone() };
+        plain.parse(text, span, scratch).or_else(|_| self.parse(text, span, scratch))
+    }
+
+    fn number(&self, text: &str, scratch: &mut Scratch) -> Result<Cell, Fault> {
+        let Scratch { number, digits } = scratch;
+        if !number.read(text, self.convention.marks) {
+            let special = number::is_infinite(text) || text.eq_ignore_ascii_case("nan");
+            return Err(if special { Fault::NotFinite } else { Fault::Unreadable });
+        }
+        let scale = match self.kind {
+            ColumnType::Integer => Some(0),
+            ColumnType::Decimal(Some((_, scale))) => Some(i32::from(scale)),
+            _ => None,
+        };
+        if let Some(scale) = scale {
+            number.trim_to(scale);
+            if number.scale > scale && !self.round {
+                return Err(Fault::TooManyDecimals);
+            }
+            number.round_to(scale);
+        }
+        digits.clear();
+        match self.kind {
+            ColumnType::Integer => {
+                let bound = 1_i128 << (self.capacity.bits - 1);
+                let fitting =
+                    number.small().filter(|small| (-bound..bound).contains(&small.0.into()));
+                fitting.map(|(units, _)| Cell::Integer(units)).ok_or(Fault::OutOfRange)
+            }
+            ColumnType::Decimal(Some((p, s))) if number.magnitude() > i32::from(p - s) => {
+                Err(Fault::OutOfRange)
+            }
+            ColumnType::Decimal(_) => {
+                if self.capacity.significant_digits.is_some_and(|most| {
+                    number.significant_digits() > most.into() || number.magnitude().abs() > 300
+                }) {
+                    return Err(Fault::TooManyDigits);
+                }
+                // Equal values must take the same form, or keys would not match.
+                if number.small().is_none() {
+                    number.trim_to(0);
+                }
+                Ok(match number.small() {
+                    Some((units, scale)) => Cell::Decimal { units, scale },
+                    None => {
+                        number.spell(digits);
+                        Cell::LongDecimal(Span::default())
+                    }
+                })
+            }
+            _ => {
+                number.spell(digits);
+                let value: f64 = digits.parse().map_err(|_| Fault::Unreadable)?;
+                let stored = if self.capacity.bits == 32 { f64::from(value as f32) } else { value };
+                let vanished = stored == 0.0 && number.significant_digits() > 0;
+                (stored.is_finite() && !vanished)
+                    .then_some(Cell::Float(value))
+                    .ok_or(Fault::OutOfRange)
+            }
+        }
+    }
+
+    fn moment(&self, spelled: Spelled) -> Result<Cell, Fault> {
+        let unit = 10_i64.pow(9 - u32::from(self.capacity.second_digits));
+        let nanos = spelled.time.unwrap_or(0);
+        if nanos % unit != 0 && !self.round {
+            return Err(Fault::TooManyDecimals);
+        }
+        let since_midnight = SignedDuration::from_nanos((nanos + unit / 2) / unit * unit);
+        let micros = |time: Time| time.duration_since(Time::midnight()).as_micros() as i64;
+        let date = match (spelled.day, self.kind) {
+            (None, ColumnType::Time) if spelled.offset.is_none() => {
+                let time = Time::midnight().checked_add(since_midnight);
+                return time.map(|time| Cell::Time(micros(time))).map_err(|_| Fault::OutOfRange);
+            }
+            (None, _) | (_, ColumnType::Time) => return Err(Fault::Unreadable),
+            (Some(day), _) => self.date(day)?,
+        };
+        let local =
+            date.at(0, 0, 0, 0).checked_add(since_midnight).map_err(|_| Fault::OutOfRange)?;
+        let offset = match (self.kind, spelled.offset, &self.zone) {
+            (ColumnType::Date, ..) if nanos != 0 => return Err(Fault::HasTime),
+            (ColumnType::Date, None | Some(0), _) => return Ok(Cell::Date(date)),
+            (ColumnType::Timestamp, None, _) => {
+                return Ok(Cell::Timestamp(local.date(), micros(local.time())));
+            }
+            (ColumnType::Timestamptz, Some(offset), _) => offset,
+            (_, Some(_), _) => return Err(Fault::HasOffset),
+            (_, None, None) => return Err(Fault::NoOffset),
+            (_, None, Some(zone)) => match zone.to_ambiguous_timestamp(local).offset() {
+                jiff::tz::AmbiguousOffset::Unambiguous { offset } => offset.seconds(),
+                _ => return Err(Fault::ClockChange),
+            },
+        };
+        let utc = local.checked_sub(SignedDuration::from_secs(offset.into())).ok();
+        let utc = utc.filter(|utc| utc.year() > 0).ok_or(Fault::OutOfRange)?;
+        Ok(Cell::Instant(utc.date(), micros(utc.time())))
+    }
+
+    fn date(&self, day: Day) -> Result<Date, Fault> {
+        match (day, self.convention.order) {
+            (Day::Known(date), _)
+            | (Day::Either(Some(date), _), Some(DateOrder::Dmy))
+            | (Day::Either(_, Some(date)), Some(DateOrder::Mdy)) => Ok(date),
+            (Day::Either(..), _) => Err(Fault::DateOrder),
+            (Day::ShortYear, _) => Err(Fault::ShortYear),
+        }
+    }
+}
+
+fn boolean(text: &str) -> Option<bool> {
+    let among = |words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    let truth = among(["true", "t", "yes", "y", "1", "on"]);
+    (truth || among(["false", "f", "no", "n", "0", "off"])).then_some(truth)
+}
+
+/// The only booleans that inference takes for one: `no` is also Norway.
+pub fn is_true_or_false(text: &str) -> bool {
+    text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false")
+}
+
+pub fn is_any_number(text: &str, number: &mut Number) -> bool {
+    number.read(text, Marks::POINT) || number.read(text, Marks::COMMA)
+}
+
+/// Whether `text` is a number or a date, as a column's name seldom is.
+pub fn looks_like_a_value(text: &str) -> bool {
+    is_any_number(text, &mut Number::default())
+        || (!text.is_empty() && datetime::usual(text).is_some())
+}

@@ -1,0 +1,249 @@
+//! The columns that a reading fills: declared, remembered from an earlier load, or inferred.
+
+use jiff::tz::TimeZone;
+
+use super::columns::{Fields, Matcher};
+use super::delimited::Head;
+use super::values::{Convention, Parser, Scratch};
+use super::{Reading, Shape};
+use crate::config::{ColumnSpec, Contract, ExtraColumns, Meta, Terms};
+use crate::model::wording::{list, quoted, suggestion};
+use crate::model::{
+    Capacity, Cell, Column, ColumnType, Error, KnownColumn, Moment, Result, Span, distinct_names,
+};
+
+const ROW_NUMBER: &str = "row_number";
+
+pub struct Wanted {
+    pub name: String,
+    pub spec: ColumnSpec,
+    pub kind: ColumnType,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Declared,
+    Inferred,
+    /// Its type was inferred from earlier files, and widens if this one needs it to.
+    InferredBefore,
+}
+
+/// The columns of the table that a contract with no `[columns]` loads.
+#[derive(Clone, Debug)]
+pub struct Known {
+    pub columns: Vec<KnownColumn>,
+    /// The table is not loadgate's, so its types stay as they are.
+    pub fixed: bool,
+}
+
+impl Wanted {
+    fn inferred(name: String, header: &str) -> Self {
+        let mut spec = ColumnSpec::default();
+        spec.headers.0.extend((!header.is_empty()).then(|| header.to_owned()));
+        Self { name, spec, kind: ColumnType::TEXT, origin: Origin::Inferred }
+    }
+
+    fn row_number(name: &str) -> Self {
+        let spec = ColumnSpec { meta: Some(Meta::RowNumber), ..ColumnSpec::default() };
+        Self { name: name.to_owned(), spec, kind: ColumnType::Integer, origin: Origin::Declared }
+    }
+}
+
+/// Empty if the first file is to give the columns.
+pub fn from_contract(terms: &Terms, known: Option<&Known>) -> Vec<Wanted> {
+    let declared = |(name, spec): (&String, &ColumnSpec)| Wanted {
+        name: name.clone(),
+        spec: spec.clone(),
+        kind: terms.type_of(spec),
+        origin: Origin::Declared,
+    };
+    let Some(known) = known.filter(|_| terms.columns.is_empty()) else {
+        return terms.columns.iter().map(declared).collect();
+    };
+    let remembered = |column: &KnownColumn| {
+        if column.row_number
+            || (terms.infer.row_numbers && known.fixed && column.name == ROW_NUMBER)
+        {
+            return Wanted::row_number(&column.name);
+        }
+        let mut wanted =
+            Wanted::inferred(column.name.clone(), column.header.as_deref().unwrap_or(""));
+        wanted.origin = if known.fixed { Origin::Declared } else { Origin::InferredBefore };
+        (wanted.kind, wanted.spec.kind) = (column.kind, Some(column.kind));
+        wanted.spec.optional = column.optional;
+        wanted
+    };
+    known.columns.iter().map(remembered).collect()
+}
+
+impl Reading<'_> {
+    fn matcher(&self) -> Matcher<'_> {
+        Matcher::new(self.wanted.iter().map(|wanted| (wanted.name.as_str(), &wanted.spec)))
+    }
+
+    /// Reads one file's header, and finds each column in it.
+    pub(super) fn read_shape(&mut self, index: usize, known: Option<&Known>) -> Result<()> {
+        let terms = self.request.terms;
+        let matcher = (!self.wanted.is_empty()).then(|| self.matcher());
+        let head =
+            Head::read(self.text(index)?, &terms.format, matcher.as_ref(), self.request.limits)?;
+        let mut fields = match matcher {
+            None => {
+                let numbered = terms.infer.row_numbers.then_some(ROW_NUMBER);
+                let names = distinct_names(&head.headers, numbered).into_iter().zip(&head.headers);
+                self.wanted = names.map(|(name, header)| Wanted::inferred(name, header)).collect();
+                (0..head.headers.len()).map(|field| (field, field)).collect()
+            }
+            Some(matcher) if terms.format.header_rows() == 0 => {
+                matcher.by_position(head.headers.len())
+            }
+            Some(matcher) => matcher.by_name(&head.headers).map_err(|error| {
+                let error = error.at(format_args!("line {}", head.header_line));
+                match terms.columns.is_empty() {
+                    true => error.with_hint(
+                        "the table's columns are settled: load this file into another table \
+                         (--table), or write a contract (`loadgate init`) that allows for it",
+                    ),
+                    false => error,
+                }
+            })?,
+        };
+        self.take_extra_columns(&head, &mut fields)?;
+        let numbered = self.wanted.iter().any(|wanted| wanted.spec.meta == Some(Meta::RowNumber));
+        if terms.columns.is_empty() && terms.infer.row_numbers && !numbered {
+            let taken = self.wanted.iter().map(|wanted| wanted.name.as_str());
+            self.wanted
+                .push(Wanted::row_number(&distinct_names(&[ROW_NUMBER.to_owned()], taken)[0]));
+        }
+        if known.is_some_and(|known| known.fixed) && terms.columns.is_empty() {
+            let lacking = self.wanted.iter().enumerate().filter(|(place, wanted)| {
+                wanted.spec.meta.is_none() && !fields.contains_key(place)
+            });
+            let lacking = list(lacking.map(|(_, wanted)| &wanted.name));
+            let warning = format!("the file does not have the table's column {lacking}");
+            self.warnings.extend((!lacking.is_empty()).then_some(warning));
+        }
+        self.warnings.extend(head.warnings.iter().cloned());
+        self.shapes.push(Shape { head, fields });
+        Ok(())
+    }
+
+    fn take_extra_columns(&mut self, head: &Head, fields: &mut Fields) -> Result<()> {
+        let mut spare = vec![true; head.headers.len()];
+        fields.values().for_each(|&field| spare[field] = false);
+        let extra: Vec<usize> = (0..spare.len()).filter(|&field| spare[field]).collect();
+        let shown = list(extra.iter().map(|&field| match head.headers[field].as_str() {
+            "" => format!("number {}", field + 1),
+            header => quoted(header),
+        }));
+        match self.request.terms.format.extra_columns {
+            _ if extra.is_empty() => {}
+            ExtraColumns::Ignore => {}
+            ExtraColumns::Warn => self.warnings.push(format!(
+                "the column {shown} was not loaded; extra_columns can \"add\", \"ignore\" or \
+                 \"refuse\" such columns"
+            )),
+            ExtraColumns::Refuse => {
+                let message =
+                    format!("line {}: the column {shown} is not expected", head.header_line);
+                return Err(Error::refused(message)
+                    .with_hint("add it under [columns], or change extra_columns under [format]"));
+            }
+            ExtraColumns::Add => {
+                let mut headers = head.headers.clone();
+                fields.values().for_each(|&field| headers[field].clear());
+                let names = distinct_names(&headers, self.wanted.iter().map(|w| w.name.as_str()));
+                for field in extra {
+                    let mut added = Wanted::inferred(names[field].clone(), &head.headers[field]);
+                    (added.origin, added.spec.optional) = (Origin::Declared, true);
+                    fields.insert(self.wanted.len(), field);
+                    self.wanted.push(added);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Forgets the columns that were only there to be found in the header.
+    pub(super) fn drop_ignored(&mut self) {
+        let kept: Vec<usize> =
+            (0..self.wanted.len()).filter(|&at| !self.wanted[at].spec.ignore).collect();
+        for Shape { fields, .. } in &mut self.shapes {
+            let moved =
+                kept.iter().enumerate().filter_map(|(new, old)| Some((new, *fields.get(old)?)));
+            *fields = moved.collect();
+        }
+        self.wanted.retain(|wanted| !wanted.spec.ignore);
+    }
+
+    /// The columns, for later files with no contract to be read by.
+    pub fn known_columns(&self) -> Vec<KnownColumn> {
+        let known = |(wanted, (kind, _)): (&Wanted, &(_, _))| KnownColumn {
+            name: wanted.name.clone(),
+            kind: *kind,
+            header: wanted.spec.headers.first().cloned(),
+            optional: wanted.spec.optional,
+            row_number: wanted.spec.meta == Some(Meta::RowNumber),
+        };
+        self.wanted.iter().zip(&self.settlement.columns).map(known).collect()
+    }
+
+    /// The places of the columns that the contract's `key` names.
+    pub fn places(&self, key: &str, names: &[String]) -> Result<Vec<usize>> {
+        let all = || self.wanted.iter().map(|wanted| wanted.name.as_str());
+        let place = |name: &String| {
+            all().position(|known| known == name).ok_or_else(|| {
+                Error::refused(format!("`{key}` names the column {name}, which the file lacks"))
+                    .with_hint(suggestion(name, all()))
+            })
+        };
+        names.iter().map(place).collect()
+    }
+
+    /// The text that a meta column has throughout one file.
+    pub(super) fn meta_text(&self, meta: &Meta, kind: ColumnType, index: usize) -> Result<String> {
+        let file = &self.request.files[index];
+        let spell = |moment: Moment| {
+            let timed = kind != ColumnType::Date && (moment.timed || kind.has_date());
+            Moment { timed, ..moment }.to_string()
+        };
+        Ok(match meta {
+            Meta::FileName => file.file_name().to_owned(),
+            Meta::FileDate => spell(self.request.file_date),
+            Meta::RowNumber => "0".to_owned(),
+            Meta::LoadedAt => {
+                let at = TimeZone::UTC.to_datetime(self.request.loaded_at);
+                let zone =
+                    if matches!(kind, ColumnType::Date | ColumnType::Timestamp) { "" } else { "Z" };
+                spell(Moment { at, timed: true }) + zone
+            }
+            Meta::Named(name) => {
+                let part = file.facts.parts.get(name).cloned();
+                part.or(file.facts.dates.get(name).copied().map(spell)).ok_or_else(|| {
+                    Error::refused(format!("the file's name does not give `{name}`"))
+                        .with_hint("name it as [files] pattern says")
+                })?
+            }
+        })
+    }
+}
+
+/// Finds the values in a contract that their own columns could not hold.
+pub fn lint_values(contract: &Contract) -> Result<()> {
+    for (name, spec) in &contract.terms.columns {
+        let Some(default) = spec.default.as_ref().filter(|default| !default.0.is_empty()) else {
+            continue;
+        };
+        let kind = contract.terms.type_of(spec);
+        let column = Column { name: name.clone(), kind, capacity: Capacity::default() };
+        let parser = Parser::new(&column, spec, Convention::PLAIN);
+        let parsed: Result<Cell, _> =
+            parser.parse_plain(&default.0, Span::default(), &mut Scratch::default());
+        if parsed.is_err() {
+            let message = format!("the default {} is not a value of {kind}", quoted(&default.0));
+            return contract.fault(&["columns", name, "default"], message);
+        }
+    }
+    Ok(())
+}

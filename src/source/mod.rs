@@ -1,0 +1,73 @@
+//! Where files come from. A source lists, reads and removes them, and decides nothing.
+
+mod folder;
+
+use std::io::Read;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+pub use self::folder::Folder;
+use crate::model::Result;
+
+/// A file as one listing found it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listed {
+    /// Below the source, with `/` between folders.
+    pub path: String,
+    /// The same, as the source spells it: a name need not be Unicode.
+    pub native: PathBuf,
+    pub size: u64,
+    pub modified: Timestamp,
+    pub created: Option<Timestamp>,
+    /// When anything about it last changed. Unlike `modified`, a copy cannot set it back.
+    pub changed: Timestamp,
+    /// Differs whenever the content may.
+    pub version: String,
+}
+
+impl Listed {
+    /// A pipe, which has no version and can be read only once.
+    pub fn piped(native: PathBuf, now: Timestamp) -> Self {
+        let path = native.to_string_lossy().into_owned();
+        Self {
+            path,
+            native,
+            size: 0,
+            modified: now,
+            created: Some(now),
+            changed: now,
+            version: String::new(),
+        }
+    }
+
+    pub fn is_piped(&self) -> bool {
+        self.version.is_empty()
+    }
+}
+
+pub trait Source: Send + Sync {
+    /// The files down to `depth` folders below the source, or all. Hidden folders are left out.
+    fn list(&self, depth: Option<usize>) -> Result<Vec<Listed>>;
+
+    /// Gives the file's bytes to `take`, and says whether they were those of the listed version
+    /// from start to end.
+    fn read(
+        &self,
+        file: &Listed,
+        take: &mut dyn FnMut(&mut dyn Read) -> Result<()>,
+    ) -> Result<bool>;
+
+    /// Deletes the file if it is still the listed version, and says whether it was.
+    fn delete(&self, file: &Listed) -> Result<bool>;
+
+    /// Likewise moves it below `folder`, under another name if its own is taken there.
+    fn move_into(&self, file: &Listed, folder: &str) -> Result<bool>;
+}
+
+/// Whether a file's name shows that it is unfinished, or some program's own.
+pub fn is_never_data(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
+    [".", "~$"].iter().any(|start| name.starts_with(start))
+        || [".tmp", ".part", ".filepart"].iter().any(|end| name.ends_with(end))
+}

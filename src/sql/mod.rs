@@ -1,0 +1,152 @@
+//! A connection to a database, in the little SQL that the ledger and the destinations share.
+//!
+//! The two use one connection, which is how a receipt commits with its rows.
+
+pub mod sqlite;
+
+use std::cell::Cell;
+
+use crate::model::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Sqlite,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    Null,
+    Integer(i64),
+    Text(String),
+}
+
+impl From<i64> for Value {
+    fn from(value: i64) -> Self {
+        Self::Integer(value)
+    }
+}
+
+impl From<u64> for Value {
+    fn from(value: u64) -> Self {
+        Self::Integer(value as i64)
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        // PostgreSQL's text has no NUL, and a reject may be a reject for holding one.
+        Self::Text(text.replace('\0', "␀"))
+    }
+}
+
+impl From<&String> for Value {
+    fn from(text: &String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
+/// The parameters `$1`, `$2`, ... of a statement.
+macro_rules! params {
+    ($($value:expr),* $(,)?) => { &[$($crate::sql::Value::from($value)),*] };
+}
+pub(crate) use params;
+
+#[derive(Clone, Debug)]
+pub struct Row(pub Vec<Value>);
+
+impl Row {
+    pub fn integer(&self, column: usize) -> Option<i64> {
+        match self.0[column] {
+            Value::Integer(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub fn count(&self, column: usize) -> u64 {
+        self.integer(column).unwrap_or(0) as u64
+    }
+
+    pub fn flag(&self, column: usize) -> bool {
+        self.count(column) != 0
+    }
+
+    pub fn optional(&self, column: usize) -> Option<String> {
+        match &self.0[column] {
+            Value::Null => None,
+            Value::Integer(value) => Some(value.to_string()),
+            Value::Text(text) => Some(text.clone()),
+        }
+    }
+
+    pub fn text(&self, column: usize) -> String {
+        self.optional(column).unwrap_or_default()
+    }
+}
+
+/// An error of kind `Held` means that the data broke a constraint or a type.
+///
+/// A statement with parameters must hold no name of a user's, where `$1` could occur.
+pub trait Sql {
+    fn engine(&self) -> Engine;
+
+    /// Runs one statement, and says how many rows it changed.
+    fn execute(&self, sql: &str, params: &[Value]) -> Result<u64>;
+
+    fn query(&self, sql: &str, params: &[Value]) -> Result<Vec<Row>>;
+
+    fn script(&self, sql: &str) -> Result<()>;
+
+    /// Starts a transaction that will write.
+    fn begin(&self) -> Result<()>;
+
+    /// How many transactions and savepoints are open.
+    fn depth(&self) -> &Cell<u32>;
+}
+
+impl dyn Sql + '_ {
+    /// Keeps all of what `work` does, or none of it. Inside another, it is a savepoint.
+    pub fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let depth = self.depth().get();
+        let (keep, undo) = if depth == 0 {
+            self.begin()?;
+            ("COMMIT", "ROLLBACK")
+        } else {
+            self.script("SAVEPOINT step")?;
+            ("RELEASE step", "ROLLBACK TO step; RELEASE step")
+        };
+        self.depth().set(depth + 1);
+        let result = work().and_then(|value| self.script(keep).map(|()| value));
+        if result.is_err() {
+            // It fails if the database has already rolled back, or has gone.
+            let _ = self.script(undo);
+        }
+        self.depth().set(depth);
+        result
+    }
+
+    pub fn first(&self, sql: &str, params: &[Value]) -> Result<Option<Row>> {
+        Ok(self.query(sql, params)?.into_iter().next())
+    }
+
+    /// The number that a query gives, or 0 if it gives none.
+    pub fn number(&self, sql: &str, params: &[Value]) -> Result<i64> {
+        Ok(self.first(sql, params)?.and_then(|row| row.integer(0)).unwrap_or(0))
+    }
+}
+
+/// A name as SQL spells it, whatever it holds.
+pub fn quote(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}

@@ -1,0 +1,137 @@
+//! The SQLite connection.
+
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::types::ValueRef;
+use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags};
+
+use super::{Engine, Row, Sql, Value};
+use crate::model::{Error, Result};
+
+/// Another writer's turn is looked for this often, so that the short gaps that a long load leaves
+/// are not missed, and for this many times.
+const BUSY_POLL: Duration = Duration::from_millis(1);
+const BUSY_POLLS: i32 = 120_000;
+
+pub struct Sqlite {
+    pub connection: Connection,
+    pub path: PathBuf,
+    depth: Cell<u32>,
+}
+
+impl Sqlite {
+    /// Opens a database that exists, and changes nothing about it.
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::connect(path, OpenFlags::empty())
+    }
+
+    /// Opens or creates a database, and makes it ready to be loaded.
+    pub fn create(path: &Path) -> Result<Self> {
+        let database = Self::connect(path, OpenFlags::SQLITE_OPEN_CREATE)?;
+        // WAL lets readers go on during a load. Entering it does not wait for a rival by itself.
+        for attempt in 0.. {
+            match database
+                .connection
+                .execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL")
+            {
+                Err(error) if is_busy(&error) && attempt < 1000 => {
+                    std::thread::sleep(BUSY_POLL * 10)
+                }
+                result => {
+                    result.map_err(|error| database.error(error))?;
+                    break;
+                }
+            }
+        }
+        database.script("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+        Ok(database)
+    }
+
+    fn connect(path: &Path, flags: OpenFlags) -> Result<Self> {
+        let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(path, flags).map_err(Error::failed)?;
+        connection.set_prepared_statement_cache_capacity(64);
+        let mut database = Self { connection, path: path.to_owned(), depth: Cell::new(0) };
+        let wait = |polls| {
+            std::thread::sleep(BUSY_POLL);
+            polls < BUSY_POLLS
+        };
+        database.connection.busy_handler(Some(wait)).map_err(|error| database.error(error))?;
+        Ok(database)
+    }
+
+    pub fn error(&self, error: rusqlite::Error) -> Error {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch) => Error::held(error),
+            _ if is_busy(&error) => Error::failed(error)
+                .at(self.path.display())
+                .with_hint("another program has held a write transaction open for two minutes"),
+            _ => Error::failed(error).at(self.path.display()),
+        }
+    }
+
+    fn bound(&self, sql: &str, params: &[Value]) -> rusqlite::Result<CachedStatement<'_>> {
+        let mut statement = match params {
+            [] => self.connection.prepare_cached(sql)?,
+            _ => self.connection.prepare_cached(&sql.replace('$', "?"))?,
+        };
+        for (index, param) in params.iter().enumerate() {
+            let value = match param {
+                Value::Null => ValueRef::Null,
+                Value::Integer(value) => ValueRef::Integer(*value),
+                Value::Text(text) => ValueRef::Text(text.as_bytes()),
+            };
+            statement.raw_bind_parameter(index + 1, value)?;
+        }
+        Ok(statement)
+    }
+}
+
+fn is_busy(error: &rusqlite::Error) -> bool {
+    error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+}
+
+pub fn read_row(row: &rusqlite::Row) -> rusqlite::Result<Row> {
+    let value = |index| {
+        Ok(match row.get_ref(index)? {
+            ValueRef::Null => Value::Null,
+            ValueRef::Integer(value) => Value::Integer(value),
+            ValueRef::Real(value) => Value::Text(value.to_string()),
+            ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
+                Value::Text(String::from_utf8_lossy(bytes).into_owned())
+            }
+        })
+    };
+    (0..row.as_ref().column_count()).map(value).collect::<Result<_, _>>().map(Row)
+}
+
+impl Sql for Sqlite {
+    fn engine(&self) -> Engine {
+        Engine::Sqlite
+    }
+
+    fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
+        let changed = self.bound(sql, params).and_then(|mut statement| statement.raw_execute());
+        Ok(changed.map_err(|error| self.error(error))? as u64)
+    }
+
+    fn query(&self, sql: &str, params: &[Value]) -> Result<Vec<Row>> {
+        self.bound(sql, params)
+            .and_then(|mut statement| statement.raw_query().mapped(read_row).collect())
+            .map_err(|error| self.error(error))
+    }
+
+    fn script(&self, sql: &str) -> Result<()> {
+        self.connection.execute_batch(sql).map_err(|error| self.error(error))
+    }
+
+    fn begin(&self) -> Result<()> {
+        self.script("BEGIN IMMEDIATE")
+    }
+
+    fn depth(&self) -> &Cell<u32> {
+        &self.depth
+    }
+}

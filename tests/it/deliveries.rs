@@ -1,0 +1,218 @@
+//! What becomes of a file: once, in order, and never over a newer one.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use crate::support::*;
+
+on_every_destination!(
+    a_feed_whose_layout_drifts_loads_under_one_contract,
+    an_untouched_file_is_not_read_again_and_a_late_one_is_found,
+    the_same_bytes_are_a_duplicate_under_any_name,
+    content_that_comes_back_under_its_name_loads_again,
+    the_same_bytes_under_a_new_date_are_held_only_where_they_would_count_twice,
+    a_resend_is_held_replaced_or_appended_as_declared,
+    a_grown_file_is_never_appended,
+    an_older_file_never_overwrites_a_newer,
+    a_date_beyond_tomorrow_is_held,
+    bad_or_empty_files_leave_the_table_alone,
+    a_mended_contract_retries_what_it_turned_away,
+    publishing_supersedes_what_it_makes_pointless,
+    later_upserts_wait_until_a_held_file_is_sent_again,
+    kills_and_races_neither_lose_nor_double,
+);
+
+fn a_feed_whose_layout_drifts_loads_under_one_contract(site: &Site) {
+    site.feed(
+        "append",
+        r#"files.pattern = "{%m-%d-%Y}.csv"
+        format.extra_columns = "ignore"
+        columns.day.meta = "file_date"
+        columns.shop_name = { headers = ["Outlet"], not_null = true }
+        columns.till = { type = "integer", optional = true }
+        columns.counted = { type = "timestamp", format = ["%m/%d/%Y %H:%M", "%m/%d/%y %H:%M", "%FT%T"] }"#,
+    );
+    site.deliver("03-01-2026.csv", "\u{feff}Shop/Name,Counted\r\nQuay,3/1/2026 9:05\r\n");
+    site.deliver("03-02-2026.csv", "Counted,Shop Name,Note\n2026-03-02T10:00:00,Mill,x\n");
+    site.deliver("02-28-2026.csv", "Till,Outlet,Counted\n4,\"Dock, East\",2/28/26 23:45\n");
+    assert_eq!(site.statuses("run", 0), ["published"; 3]);
+    assert_eq!(
+        site.rows("select day, shop_name, till, counted from t order by _load_id"),
+        [
+            "2026-02-28|Dock, East|4|2026-02-28 23:45:00",
+            "2026-03-01|Quay||2026-03-01 09:05:00",
+            "2026-03-02|Mill||2026-03-02 10:00:00"
+        ]
+    );
+}
+
+fn an_untouched_file_is_not_read_again_and_a_late_one_is_found(site: &Site) {
+    site.feed("append", "");
+    site.send("b.csv", B, "published");
+    let path = site.path("inbox/b.csv");
+    fs_err::set_permissions(&path, fs_err::metadata(&path).unwrap().permissions()).unwrap();
+    assert!(site.loads("run", 0).is_empty());
+    site.deliver("a.csv", A);
+    site.set_modified("inbox/a.csv", "2001-01-01T00:00Z");
+    assert_eq!(site.statuses("run", 0), ["published"]);
+    assert_eq!(site.table(), ["1|5", "2|7", "2|8", "3|9"]);
+}
+
+fn the_same_bytes_are_a_duplicate_under_any_name(site: &Site) {
+    site.feed("append", "");
+    site.deliver("day.csv", A);
+    site.set_modified("inbox/day.csv", "2026-03-01T10:00Z");
+    site.call("run", 0);
+    for name in ["day.csv", "day (1).csv"] {
+        assert!(text(&site.send(name, A, "skipped")["reason"]).starts_with("duplicate of load 1"));
+    }
+    site.load("copy.csv", A, "--feed t", "skipped");
+    assert_eq!(site.table(), ["1|5", "2|7"]);
+    site.load("copy.csv", A, "--feed t --again", "published");
+    assert_eq!(site.table().len(), 4);
+}
+
+fn content_that_comes_back_under_its_name_loads_again(site: &Site) {
+    site.feed("replace", "");
+    for content in [A, B, A] {
+        site.deliver("t.csv", content);
+        // A sender that keeps time stamps hides nothing.
+        site.set_modified("inbox/t.csv", "2026-03-01T10:00Z");
+        assert_eq!(site.statuses("run", 0), ["published"]);
+    }
+    assert_eq!(site.table(), ["1|5", "2|7"]);
+}
+
+fn the_same_bytes_under_a_new_date_are_held_only_where_they_would_count_twice(site: &Site) {
+    site.feed("append", DATED);
+    site.send("t_20260301.csv", A, "published");
+    mentions(&site.send("t_20260302.csv", A, "held")["reason"], &["load 1", "twice"]);
+    site.send("t_20260303.csv", "id,qty\n", "published");
+    site.send("t_20260304.csv", "id,qty\n", "published");
+    site.feed("replace", DATED);
+    site.call("run", 0);
+    site.send("t_20260305.csv", A, "published");
+}
+
+fn a_resend_is_held_replaced_or_appended_as_declared(site: &Site) {
+    site.feed("append", DATED);
+    site.send("t_20260228.csv", "id,qty\n9,9\n", "published");
+    site.send("t_20260301.csv", A, "published");
+    mentions(&site.send("t_20260301_v2.csv", B, "held")["reason"], &["on_resend"]);
+    assert_eq!(site.table(), ["1|5", "2|7", "9|9"]);
+    site.feed("append", &format!("{DATED}\nfiles.on_resend = 'replace'"));
+    assert_eq!(site.statuses("run", 0), ["published"]);
+    assert_eq!(site.table(), ["2|8", "3|9", "9|9"]);
+    site.send("t_20260301_v3.csv", "id,qty\n", "held");
+    site.feed("append", &format!("{DATED}\nfiles.on_resend = 'append'"));
+    site.send("t_20260301_v4.csv", "id,qty\n4,1\n", "published");
+    assert_eq!(site.table(), ["2|8", "3|9", "4|1", "9|9"]);
+}
+
+fn a_grown_file_is_never_appended(site: &Site) {
+    site.feed("append", "files.on_resend = 'append'");
+    site.send("log.csv", A, "published");
+    mentions(&site.send("log.csv", format!("{A}3,9\n"), "held")["reason"], &["repeat rows"]);
+    assert_eq!(site.table(), ["1|5", "2|7"]);
+}
+
+fn an_older_file_never_overwrites_a_newer(site: &Site) {
+    site.feed("replace", DATED);
+    site.send("t_20260302.csv", B, "published");
+    assert!(text(&site.send("t_20260301.csv", A, "skipped")["reason"]).starts_with("superseded"));
+    site.feed("replace_by", &format!("{DATED}\ntable.by = 'id'"));
+    site.send("t_20260227.csv", "id,qty\n1,1\n", "published");
+    mentions(&site.send("t_20260228.csv", "id,qty\n2,1\n", "held")["reason"], &["load 1", "newer"]);
+    assert_eq!(site.table(), ["1|1", "2|8", "3|9"]);
+    site.feed("upsert", &format!("{DATED}\ntable.key = 'id'"));
+    site.send("t_20260226.csv", "id,qty\n7,1\n", "held");
+}
+
+fn a_date_beyond_tomorrow_is_held(site: &Site) {
+    site.feed("replace", DATED);
+    site.deliver("t_20260302.csv", A);
+    site.deliver("t_20260303.csv", B);
+    assert_eq!(site.statuses("run --now 2026-03-01T23:00", 3), ["published", "held"]);
+}
+
+fn bad_or_empty_files_leave_the_table_alone(site: &Site) {
+    site.feed("replace", "");
+    site.send("a.csv", A, "published");
+    let bad: [(&[u8], _, &[&str]); 9] = [
+        (
+            b"id,qty\n1,1\n2,x\n",
+            "held",
+            &["line 3", "column qty", "\"x\"", "integer", "[rejects] max"],
+        ),
+        (b"id,qty\n", "held", &["no rows", "allow_empty"]),
+        (b"id,qty\n1,5\n2", "held", &["line 3", "1 field"]),
+        (b"", "refused", &["empty"]),
+        (b"id\n4\n", "refused", &["lacks the column qty", "optional"]),
+        (b"id,qty,QTY\n1,2,3\n", "refused", &["both the column qty"]),
+        (b"id,qty\n1,\"2\n3,4\n", "refused", &["line 2", "never closed"]),
+        (b"id,qty\n1,2\n3,\xe9\n", "refused", &["line 3", "0xE9", "encoding"]),
+        (b"<!DOCTYPE html>\n<p>Sign in</p>\n", "refused", &["web page"]),
+    ];
+    for (index, (content, status, words)) in bad.into_iter().enumerate() {
+        mentions(text(&site.send(&format!("bad{index}.csv"), content, status)["reason"]), words);
+        assert_eq!(site.table(), ["1|5", "2|7"]);
+    }
+    site.call("status --check", 3);
+    assert!(site.loads("run", 0).is_empty());
+}
+
+fn a_mended_contract_retries_what_it_turned_away(site: &Site) {
+    site.feed("replace", "");
+    let id = site.send("a.csv", "id,amount\n1,5\n", "refused")["id"].clone();
+    site.feed("replace", "# a comment changes nothing");
+    assert!(site.loads("run", 0).is_empty());
+    fs_err::remove_file(site.path("inbox/a.csv")).unwrap();
+    site.feed(
+        "replace",
+        "columns = { id = 'integer', qty = { type = 'integer', headers = ['amount'] } }",
+    );
+    assert_eq!(site.one("run", "a.csv", "published")["id"], id);
+    assert_eq!(site.state(), "ok");
+}
+
+fn publishing_supersedes_what_it_makes_pointless(site: &Site) {
+    site.feed("replace", DATED);
+    site.send("t_20260302.csv", "id,qty\n1,x\n", "held");
+    site.send("t_20260304.csv", "id,qty\n1,y\n", "held");
+    assert_eq!(site.database.working_tables().len(), 2);
+    site.send("t_20260303.csv", B, "published");
+    assert_eq!(site.statuses("history", 0), ["skipped", "held", "published"]);
+    site.send("t_20260304.csv", A, "published");
+    assert_eq!((site.state(), site.database.working_tables()), ("ok".into(), vec![]));
+}
+
+fn later_upserts_wait_until_a_held_file_is_sent_again(site: &Site) {
+    site.feed("upsert", &format!("{DATED}\ntable.key = 'id'"));
+    site.send("t_20260301.csv", "id,qty\n1,x\n", "held");
+    mentions(&site.send("t_20260302.csv", B, "pending")["reason"], &["behind load 1"]);
+    assert!(site.loads("run", 0).is_empty());
+    site.send("t_20260301_fixed.csv", A, "published");
+    assert_eq!(site.table(), ["1|5", "2|8", "3|9"]);
+}
+
+fn kills_and_races_neither_lose_nor_double(site: &Site) {
+    site.feed("append", "files.after_load = 'delete'");
+    for file in 0..6 {
+        site.deliver(
+            &format!("{file}.csv"),
+            generated("id,qty", 5000, |n| format!("{},1", file * 5000 + n)),
+        );
+    }
+    let start = || site.command("run").stdout(Stdio::null()).spawn().unwrap();
+    for wait in 1..8 {
+        let mut process = start();
+        std::thread::sleep(Duration::from_millis(wait * 20));
+        process.kill().unwrap();
+        process.wait().unwrap();
+    }
+    for mut racer in [start(), start()] {
+        assert!(racer.wait().unwrap().success());
+    }
+    assert_eq!(site.rows("select count(*), count(distinct id) from t"), ["30000|30000"]);
+    assert!(site.files("inbox").is_empty() && site.database.working_tables().is_empty());
+}

@@ -1,0 +1,143 @@
+//! `load` with no contract.
+
+use crate::support::*;
+
+on_every_destination!(
+    a_table_mirrors_its_files,
+    a_column_widens_when_a_later_file_needs_it,
+    mode_and_key_choose_otherwise,
+    other_peoples_tables_are_guarded,
+);
+
+fn a_table_mirrors_its_files(site: &Site) {
+    site.write("in/1.csv", "PartNo,Branch\n1,0042\n");
+    site.write("in/2.TXT", "PartNo,Branch,Sold\n2,0107,45\n");
+    site.write("in/old/3.csv", "PartNo,Branch\n3,0001\n");
+    site.write("in/readme.pdf", "%PDF-1.4");
+    let rows = || site.rows("select part_no, branch from t order by 1");
+    mentions(&site.loads("load in --table t", 0)[1]["warnings"], &["Sold"]);
+    assert_eq!(rows(), ["1|0042", "2|0107"]);
+    site.write("in/1.csv", "PartNo,Branch\n4,0009\n");
+    assert_eq!(
+        site.statuses("load ./in/ --table t --recursive", 0),
+        ["published", "skipped", "published"]
+    );
+    assert_eq!(rows(), ["2|0107", "3|0001", "4|0009"]);
+    site.execute("drop table t");
+    site.call("load in --table t --include csv", 0);
+    assert_eq!(rows(), ["4|0009"]);
+}
+
+fn a_column_widens_when_a_later_file_needs_it(site: &Site) {
+    site.load("a.csv", "code,qty,at\n12,5,2026-03-01\n", "--table t", "published");
+    let load =
+        site.load("b.csv", "code,qty,at\n007,1.5,2026-03-02 10:00\n", "--table t", "published");
+    mentions(&load["warnings"], &["code is widened from integer to text", "qty", "timestamp"]);
+    assert_eq!(
+        site.rows("select code, qty, at from t order by at"),
+        ["12|5|2026-03-01 00:00:00", "007|1.5|2026-03-02 10:00:00"]
+    );
+}
+
+fn mode_and_key_choose_otherwise(site: &Site) {
+    site.load("a.csv", A, "--table t --key id", "published");
+    site.load("b.csv", B, "--table t --key id", "published");
+    assert_eq!(site.table(), ["1|5", "2|8", "3|9"]);
+    site.write("c.csv", "qty,id\n1,9\n");
+    assert_eq!(site.statuses("load a.csv c.csv --table t --mode replace", 0), ["published"]);
+    assert_eq!(site.table(), ["1|5", "2|7", "9|1"]);
+    site.load("b.csv", B, "--table t --mode replace", "published");
+    assert_eq!(site.table(), ["2|8", "3|9"]);
+}
+
+fn other_peoples_tables_are_guarded(site: &Site) {
+    site.execute("create table mine (id integer, qty text)");
+    site.write("mine.csv", A);
+    mentions(site.call("load mine.csv", 2).stderr, &["--mode"]);
+    site.call("load mine.csv --mode append", 0);
+    assert_eq!(site.rows("select * from mine"), ["1|5", "2|7"]);
+    site.feed("append", "");
+    mentions(site.call("load mine.csv --table t --mode replace", 2).stderr, &["--feed t"]);
+}
+
+#[test]
+fn types_are_those_that_fit_every_row() {
+    let cases = [
+        ("1", "-2", "integer|-2"),
+        ("1", "2.50", "real|2.5"),
+        ("1", "0042", "text|0042"),
+        ("1", "+442079460000", "text|+442079460000"),
+        ("1", "12E5", "text|12E5"),
+        ("1", "123456789012345678901", "text|123456789012345678901"),
+        ("0.5", "0.1234567890123456", "real|0.1234567890123456"),
+        ("true", "FALSE", "integer|0"),
+        ("true", "no", "text|no"),
+        ("2026-03-01", "25/03/2026", "text|2026-03-25"),
+        ("2026-03-01", "01/02/2026", "text|01/02/2026"),
+        ("2026-03-01", "2026-03-01T10:00", "text|2026-03-01 10:00:00"),
+        ("", "7", "integer|7"),
+    ];
+    let site = Site::new();
+    let header = (0..cases.len()).map(|n| format!("c{n}")).collect::<Vec<_>>().join(",");
+    let (usual, last): (Vec<_>, Vec<_>) = cases.iter().map(|case| (case.0, case.1)).unzip();
+    let file =
+        |rows, last: &[&str]| generated(&header, rows, |_| usual.join(",")) + &last.join(",");
+    site.load("small.csv", file(1, &last), "", "published");
+    for (index, (_, value, wanted)) in cases.iter().enumerate() {
+        // Each value must overturn by itself a sample that it is not in.
+        let mut late = usual.clone();
+        late[index] = value;
+        site.load(&format!("late{index}.csv"), file(5000, &late), "", "published");
+        for table in ["small".to_owned(), format!("late{index}")] {
+            let query = format!(
+                "select typeof(c{index}), c{index} from {table} order by rowid desc limit 1"
+            );
+            assert_eq!(site.rows(&query), [*wanted], "{table}");
+        }
+    }
+}
+
+#[test]
+fn an_odd_value_that_makes_a_column_text_is_named() {
+    let site = Site::new();
+    let file = generated("id,qty", 300, |n| format!("{n},{n}")) + "300,about 4\n";
+    mentions(
+        &site.load("a.csv", &file, "", "published")["warnings"],
+        &["qty", "about 4", "line 302"],
+    );
+    assert_eq!(reject_lines(&site.load("b.csv", &file, "--scan-rows 10", "held")), [302]);
+}
+
+#[test]
+fn the_header_is_found_below_a_title_and_never_mistaken_for_one() {
+    let site = Site::new();
+    let load = site.load(
+        "a.csv",
+        "Stock report,,\nWeek 9\n\n,Note,note\nred,2,3\n",
+        "--row-numbers",
+        "published",
+    );
+    mentions(&load["warnings"], &["line 4"]);
+    assert_eq!(site.rows("select column_1, note, note_2, row_number from a"), ["red|2|3|1"]);
+    let wider = site.load("b.csv", "id,item\n1,nut\n2,bolt,M6\n3,pin,M4\n4,cap,M8\n", "", "held");
+    assert_eq!(counts(&wider), [4, 1, 0, 3]);
+    mentions(&site.load("c.csv", "1,2\n3,4\n", "", "published")["warnings"], &["--header 0"]);
+    mentions(&site.load("d.csv", "a;b,c\n1;2,3\n", "", "refused")["reason"], &["--delimiter"]);
+}
+
+#[test]
+fn standard_input_adds_rows_and_needs_a_table() {
+    let site = Site::new();
+    let pipe = |content, args| {
+        site.write("piped", content);
+        Ran::of(
+            site.command(args)
+                .stdin(fs_err::File::open(site.path("piped")).unwrap().into_parts().0),
+        )
+    };
+    pipe(A, "load -").exits(2);
+    pipe(A, "load - --table t").exits(0);
+    pipe(B, "load - --table t").exits(0);
+    pipe("id,qty\n1\n", "validate - --table t").exits(3);
+    assert_eq!(site.table().len(), 4);
+}

@@ -1,0 +1,246 @@
+//! A scratch project, and short ways to look at what a command did.
+
+mod database;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::SystemTime;
+
+use serde_json::Value;
+
+pub use self::database::Database;
+
+pub const A: &str = "id,qty\n1,5\n2,7\n";
+pub const B: &str = "id,qty\n2,8\n3,9\n";
+pub const DATED: &str = "files.pattern = 't_{%Y%m%d}*.csv'";
+
+/// Runs each test on every destination.
+macro_rules! on_every_destination {
+    ($($name:ident),* $(,)?) => {
+        mod on_sqlite {
+            $(#[test] fn $name() { super::$name(&$crate::support::Site::new()) })*
+        }
+    };
+}
+
+pub struct Site {
+    folder: tempfile::TempDir,
+    pub database: Database,
+}
+
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}{}", self.stdout, self.stderr);
+        self
+    }
+}
+
+impl Site {
+    pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs_err::create_dir(folder.path().join("inbox")).unwrap();
+        Self { database: Database::Sqlite(folder.path().join("warehouse.db")), folder }
+    }
+
+    pub fn path(&self, below: &str) -> PathBuf {
+        self.folder.path().join(below)
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        let path = self.path(path);
+        fs_err::create_dir_all(path.parent().unwrap()).unwrap();
+        fs_err::write(path, content).unwrap();
+    }
+
+    pub fn settings(&self, toml: &str) {
+        self.write("loadgate.toml", format!("{}\n{toml}", self.database.setting()));
+    }
+
+    /// Writes the feed `t`. Where `toml` is silent it takes `*.csv`, with an integer `id` and `qty`.
+    pub fn feed(&self, mode: &str, toml: &str) {
+        self.named_feed("t", mode, toml);
+    }
+
+    pub fn named_feed(&self, name: &str, mode: &str, toml: &str) {
+        let defaults = [
+            ("files.pattern", "files.pattern = '*.csv'"),
+            ("files.quiet_seconds", "files.quiet_seconds = 0"),
+            ("columns", "columns = { id = 'integer', qty = 'integer' }"),
+        ];
+        let is_set = |key: &str| {
+            toml.lines().any(|line| line.trim().trim_start_matches('[').starts_with(key))
+        };
+        let unset: Vec<_> =
+            defaults.iter().filter(|(key, _)| !is_set(key)).map(|(_, line)| *line).collect();
+        self.write(
+            &format!("feeds/{name}.toml"),
+            format!("table.mode = '{mode}'\n{}\n{toml}", unset.join("\n")),
+        );
+    }
+
+    pub fn deliver(&self, name: &str, content: impl AsRef<[u8]>) {
+        self.write(&format!("inbox/{name}"), content);
+    }
+
+    pub fn set_modified(&self, path: &str, time: &str) {
+        let time = SystemTime::try_from(time.parse::<jiff::Timestamp>().unwrap()).unwrap();
+        fs_err::File::options()
+            .append(true)
+            .open(self.path(path))
+            .unwrap()
+            .set_modified(time)
+            .unwrap();
+    }
+
+    /// `args` is split at spaces.
+    pub fn command(&self, args: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_loadgate"));
+        command
+            .args(args.split_whitespace())
+            .current_dir(self.folder.path())
+            .env("TZ", "UTC")
+            .stdin(Stdio::null());
+        command
+    }
+
+    #[track_caller]
+    pub fn call(&self, args: &str, exit: i32) -> Ran {
+        Ran::of(&mut self.command(args)).exits(exit)
+    }
+
+    #[track_caller]
+    pub fn json(&self, args: &str, exit: i32) -> Value {
+        serde_json::from_str(&self.call(&format!("{args} --json"), exit).stdout).unwrap()
+    }
+
+    /// The loads of a command, each of which must account for every row.
+    #[track_caller]
+    pub fn loads(&self, args: &str, exit: i32) -> Vec<Value> {
+        let loads = self.json(args, exit)["loads"].as_array().unwrap().clone();
+        for load in &loads {
+            let [read, rest @ ..] = counts(load);
+            assert_eq!(read, rest.iter().sum::<u64>(), "{load}");
+        }
+        loads
+    }
+
+    #[track_caller]
+    pub fn statuses(&self, args: &str, exit: i32) -> Vec<String> {
+        self.loads(args, exit).iter().map(|load| text(&load["status"])).collect()
+    }
+
+    /// Delivers a file and runs. Its load must end as `status`, with that status's exit code.
+    #[track_caller]
+    pub fn send(&self, name: &str, content: impl AsRef<[u8]>, status: &str) -> Value {
+        self.deliver(name, content);
+        self.one("run", name, status)
+    }
+
+    /// Writes a file and loads it with these flags.
+    #[track_caller]
+    pub fn load(&self, name: &str, content: impl AsRef<[u8]>, flags: &str, status: &str) -> Value {
+        self.write(name, content);
+        self.one(&format!("load {name} {flags}"), name, status)
+    }
+
+    #[track_caller]
+    pub fn one(&self, args: &str, name: &str, status: &str) -> Value {
+        let exit = match status {
+            "held" | "refused" | "stale" => 3,
+            "failed" => 1,
+            _ => 0,
+        };
+        let load = self
+            .loads(args, exit)
+            .into_iter()
+            .rfind(|load| load["file"] == name)
+            .expect("no such load");
+        assert_eq!(load["status"], status, "{load}");
+        load
+    }
+
+    #[track_caller]
+    pub fn state(&self) -> String {
+        text(&self.json("status", 0)["feeds"][0]["state"])
+    }
+
+    /// Each row as `a|b`, with nothing for a null.
+    #[track_caller]
+    pub fn rows(&self, query: &str) -> Vec<String> {
+        self.database.rows(query)
+    }
+
+    #[track_caller]
+    pub fn table(&self) -> Vec<String> {
+        self.rows("select id, qty from t order by id, qty")
+    }
+
+    #[track_caller]
+    pub fn execute(&self, statements: &str) {
+        self.database.execute(statements);
+    }
+
+    /// The paths of the files below a folder, sorted.
+    pub fn files(&self, folder: &str) -> Vec<String> {
+        fn walk(folder: &Path, found: &mut Vec<PathBuf>) {
+            for path in
+                fs_err::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path())
+            {
+                if path.is_dir() { walk(&path, found) } else { found.push(path) }
+            }
+        }
+        let (root, mut found) = (self.path(folder), Vec::new());
+        walk(&root, &mut found);
+        found.sort();
+        found.iter().map(|path| path.strip_prefix(&root).unwrap().display().to_string()).collect()
+    }
+}
+
+pub fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Rows read, loaded, dropped and rejected.
+pub fn counts(load: &Value) -> [u64; 4] {
+    ["rows_read", "rows_loaded", "rows_dropped", "rows_rejected"]
+        .map(|key| load[key].as_u64().unwrap())
+}
+
+pub fn reject_lines(load: &Value) -> Vec<u64> {
+    load["rejects"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|reject| reject["line"].as_u64().unwrap())
+        .collect()
+}
+
+#[track_caller]
+pub fn mentions(thing: impl ToString, words: &[&str]) {
+    let text = thing.to_string();
+    for word in words {
+        assert!(text.contains(word), "`{word}` is not in: {text}");
+    }
+}
+
+/// A header, and then `row(n)` for each n below `rows`.
+pub fn generated(header: &str, rows: usize, row: impl Fn(usize) -> String) -> String {
+    std::iter::once(header.to_owned()).chain((0..rows).map(row)).map(|line| line + "\n").collect()
+}

@@ -1,0 +1,212 @@
+//! The conformance suite of destinations: every mode, on loadgate's tables and on other people's.
+
+use crate::support::*;
+
+on_every_destination!(
+    replace_keeps_views_and_indexes,
+    an_empty_file_empties_the_table_only_when_allowed,
+    upsert_updates_inserts_and_keeps_what_the_file_lacks,
+    empty_keys_are_rejected_or_match,
+    each_region_replaces_only_its_own_rows,
+    replace_by_matches_empty_values,
+    a_part_can_name_the_table,
+    a_key_is_unique_across_files,
+    its_own_table_follows_the_contract,
+    a_type_changes_only_if_no_value_is_lost,
+    another_owners_table_is_filled_but_never_altered,
+    a_value_that_the_table_would_change_is_a_reject,
+    a_broken_constraint_holds_the_load_and_names_the_row,
+    a_load_never_cascades,
+    names_and_values_stay_text,
+    the_ledger_can_be_queried,
+);
+
+fn replace_keeps_views_and_indexes(site: &Site) {
+    site.feed("replace", "");
+    site.send("a.csv", A, "published");
+    site.execute("create view v as select id from t; create unique index by_qty on t (qty)");
+    site.send("b.csv", B, "published");
+    assert_eq!(site.rows("select id from v order by 1"), ["2", "3"]);
+    site.send("c.csv", "id,qty\n1,1\n2,1\n", "held");
+    assert_eq!(site.table(), ["2|8", "3|9"]);
+}
+
+fn an_empty_file_empties_the_table_only_when_allowed(site: &Site) {
+    site.feed("replace", "table.allow_empty = true");
+    site.send("a.csv", A, "published");
+    site.send("b.csv", "id,qty\n", "published");
+    assert!(site.table().is_empty());
+}
+
+fn upsert_updates_inserts_and_keeps_what_the_file_lacks(site: &Site) {
+    let columns = "columns = { id = 'integer', qty = 'integer', note = { optional = true, default = 'new' } }";
+    site.feed("upsert", &format!("table.key = ['id']\n{columns}"));
+    site.send("a.csv", "id,qty,note\n1,5,one\n2,7,two\n", "published");
+    site.send("b.csv", B, "published");
+    assert_eq!(
+        site.rows("select id, qty, note, _load_id from t order by 1"),
+        ["1|5|one|1", "2|8|two|2", "3|9|new|2"]
+    );
+}
+
+fn empty_keys_are_rejected_or_match(site: &Site) {
+    let contract =
+        "columns = { shop = 'text', till = 'text', qty = 'integer' }\ntable.key = ['shop', 'till']";
+    site.feed("upsert", contract);
+    mentions(
+        &site.send("a.csv", "shop,till,qty\nS1,,10\n", "held")["reason"],
+        &["till", "empty_keys"],
+    );
+    site.feed("upsert", &format!("{contract}\ntable.empty_keys = 'match'"));
+    site.send("b.csv", "shop,till,qty\nS1,,20\nS1,2,5\n", "published");
+    assert_eq!(site.rows("select qty from t order by 1"), ["5", "20"]);
+}
+
+fn each_region_replaces_only_its_own_rows(site: &Site) {
+    site.feed(
+        "replace_by",
+        "files.pattern = 't_{region}_{%Y%m%d}.csv'\ntable.by = ['region']\n\
+         columns = { id = 'integer', region = { meta = 'region' } }",
+    );
+    site.send("t_eu_20260302.csv", "id\n1\n", "published");
+    site.send("t_us_20260301.csv", "id\n1\n", "published");
+    site.send("t_eu_20260303.csv", "id\n2\n", "published");
+    assert_eq!(site.rows("select region, id from t order by 1"), ["eu|2", "us|1"]);
+}
+
+fn replace_by_matches_empty_values(site: &Site) {
+    site.feed("replace_by", "table.by = 'id'");
+    site.send("a.csv", "id,qty\n1,1\n,2\n,3\n", "published");
+    site.send("b.csv", "id,qty\n,4\n", "published");
+    assert_eq!(site.rows("select qty from t order by 1"), ["1", "4"]);
+}
+
+fn a_part_can_name_the_table(site: &Site) {
+    site.feed("replace", "files.pattern = '{entity}.csv'\ntable.name = '{entity}'");
+    site.named_feed("payroll", "append", "files.pattern = 'payroll.txt'");
+    assert_eq!(site.send("Open Orders.csv", A, "published")["table"], "open_orders");
+    site.send("stock.csv", A, "published");
+    assert_eq!(site.rows("select count(*) from open_orders, stock"), ["4"]);
+    site.send("payroll.csv", A, "refused");
+    site.send("loadgate_loads.csv", A, "refused");
+}
+
+fn a_key_is_unique_across_files(site: &Site) {
+    site.feed("append", "table.key = 'id'");
+    site.send("a.csv", A, "published");
+    mentions(
+        text(&site.send("b.csv", "id,qty\n3,9\n2,8\n4,1\n", "held")["reason"]),
+        &["line 3", "id = \"2\""],
+    );
+    assert_eq!(site.table(), ["1|5", "2|7"]);
+}
+
+fn its_own_table_follows_the_contract(site: &Site) {
+    site.feed("append", "columns = { id = 'integer' }");
+    mentions(&site.send("a.csv", A, "published")["warnings"], &["qty", "extra_columns"]);
+    site.feed("append", "format.extra_columns = 'add'");
+    site.send("b.csv", "id,qty,Bin No\n3,9,007\n", "published");
+    assert_eq!(site.rows("select id, qty, bin_no from t order by 1"), ["1||", "2||", "3|9|007"]);
+    site.feed("append", "format.extra_columns = 'refuse'");
+    site.send("c.csv", "id,qty,x\n4,1,1\n", "refused");
+}
+
+fn a_type_changes_only_if_no_value_is_lost(site: &Site) {
+    site.feed("append", "");
+    site.send("a.csv", A, "published");
+    site.feed("append", "columns = { id = 'text', qty = 'decimal' }");
+    mentions(&site.send("b.csv", "id,qty\n007,1.5\n", "published")["warnings"], &["id is widened"]);
+    assert_eq!(site.table(), ["007|1.5", "1|5", "2|7"]);
+    site.feed("append", "");
+    mentions(&site.send("c.csv", B, "refused")["reason"], &["id as text"]);
+    site.feed("replace", "");
+    site.call("run", 0);
+    site.send("d.csv", "id,qty\n10,1\n9,1\n", "published");
+    assert_eq!(site.table(), ["9|1", "10|1"]);
+}
+
+fn another_owners_table_is_filled_but_never_altered(site: &Site) {
+    site.execute(
+        "create table t (id integer primary key, qty numeric(8,2), origin text default 'feed')",
+    );
+    site.feed("upsert", "table.key = 'id'");
+    site.send("a.csv", A, "published");
+    site.send("b.csv", B, "published");
+    assert_eq!(site.rows("select * from t order by 1"), ["1|5|feed", "2|8|feed", "3|9|feed"]);
+    site.feed("append", "columns = { id = 'integer', amount = 'integer' }");
+    mentions(&site.send("c.csv", "id,amount\n4,1\n", "refused")["reason"], &["no column amount"]);
+    site.feed("append", "files.pattern = 'b.csv'\nfiles.on_resend = 'replace'");
+    mentions(&site.send("b.csv", "id,qty\n7,7\n", "refused")["reason"], &["_load_id"]);
+}
+
+fn a_value_that_the_table_would_change_is_a_reject(site: &Site) {
+    site.execute("create table t (id integer not null, qty integer)");
+    site.feed("append", "columns = { id = 'integer', qty = 'decimal' }");
+    assert_eq!(reject_lines(&site.send("a.csv", "id,qty\n1,2.5\n,3\n4,5.0\n", "held")), [2, 3]);
+    site.feed("append", "columns = { id = 'text', qty = 'integer' }");
+    mentions(&site.send("b.csv", "id,qty\n007,1\n", "refused")["reason"], &["id", "text"]);
+}
+
+fn a_broken_constraint_holds_the_load_and_names_the_row(site: &Site) {
+    site.execute(
+        "create table t (id integer, qty integer check (qty >= 0)); insert into t values (1, 1)",
+    );
+    site.feed("replace", "");
+    let file =
+        generated("id,qty", 900, |n| format!("{n},{}", if n == 700 || n == 800 { -4 } else { 1 }));
+    let held = site.send("a.csv", file, "held");
+    mentions(text(&held["reason"]), &["line 702", "qty = \"-4\""]);
+    assert_eq!(
+        site.rows(&format!("select count(*) from {}", text(&held["staged_table"]))),
+        ["900"]
+    );
+    assert_eq!((site.table(), site.loads("run", 0)), (vec!["1|1".to_owned()], vec![]));
+}
+
+fn a_load_never_cascades(site: &Site) {
+    site.execute(
+        "create table t (id integer primary key, qty integer); insert into t values (1, 1), (2, 1);
+        create table line (item integer references t (id) on delete cascade); insert into line values (2)",
+    );
+    site.feed("replace", "");
+    mentions(&site.send("a.csv", B, "refused")["reason"], &["line", "`key`"]);
+    site.feed("replace", "table.key = 'id'");
+    site.one("run", "a.csv", "published");
+    mentions(text(&site.send("b.csv", "id,qty\n3,1\n", "held")["reason"]), &["id = \"2\""]);
+    assert_eq!(
+        (site.table(), site.rows("select * from line")),
+        (vec!["2|8".into(), "3|9".into()], vec!["2".into()])
+    );
+}
+
+fn names_and_values_stay_text(site: &Site) {
+    site.feed(
+        "upsert",
+        r#"table.name = 'a"; drop $1 ?'
+        table.key = "select"
+        columns = { select = "text", "it's \"x\" $2" = "text", file = { meta = "file_name" } }"#,
+    );
+    site.send("it's.csv", "select,it's x 2\n'); drop table t; --,\\N\n", "published");
+    site.send("b.csv", "select,it's x 2\n$1,%\n", "published");
+    let rows = site.rows(r#"select * from "a""; drop $1 ?" order by _load_id"#);
+    assert_eq!(rows, ["'); drop table t; --|\\N|it's.csv|1", "$1|%|b.csv|2"]);
+}
+
+fn the_ledger_can_be_queried(site: &Site) {
+    site.feed("replace", DATED);
+    site.send("t_20260301.csv", "abc", "refused");
+    site.send("t_20260228.csv", A, "published");
+    site.send("t_20260302.csv", "id,qty\n1,x\n", "held");
+    assert_eq!(
+        site.rows("select feed, \"table\", file_date, status, substr(sha256, 1, 8) from loadgate_loads where id = 1"),
+        ["t|t|2026-03-01|refused|ba7816bf"]
+    );
+    assert_eq!(
+        site.rows("select load_id, line, \"column\", value, \"row\" from loadgate_rejects"),
+        ["3|2|qty|x|1,x"]
+    );
+    assert_eq!(
+        site.rows("select name, state, last_file_date from loadgate_feeds"),
+        ["t|held|2026-02-28"]
+    );
+}

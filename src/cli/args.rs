@@ -103,6 +103,9 @@ pub enum Command {
         /// Load stale files too
         #[arg(long)]
         ignore_dates: bool,
+        /// Load this many feeds side by side
+        #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+        jobs: u16,
     },
     /// Show each feed's state, and the files that no feed takes
     #[command(after_help = "Examples:

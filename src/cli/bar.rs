@@ -1,5 +1,8 @@
 //! The progress bar, drawn only on a terminal.
 
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::Project;
@@ -8,6 +11,8 @@ use crate::model::wording::printable;
 
 const TEMPLATE: &str =
     "{wide_msg} {bar:24} {percent:>3}% {decimal_bytes_per_sec:>12} {eta:>3} left";
+
+const STALLED: Duration = Duration::from_millis(300);
 
 pub struct Bar(ProgressBar);
 
@@ -18,9 +23,16 @@ impl Bar {
             ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar()),
         );
         if !bar.is_hidden() {
-            let bar = bar.clone();
+            let (bar, last_step) = (bar.clone(), Mutex::new(None::<Instant>));
             project.progress = Progress::new(move |Step { label, done, total }| {
-                let label = printable(label);
+                let (label, Ok(mut last_step)) = (printable(label), last_step.lock()) else {
+                    return;
+                };
+                // With several jobs, the bar stays with one file for as long as that one moves.
+                if bar.message() != label && last_step.is_some_and(|at| at.elapsed() < STALLED) {
+                    return;
+                }
+                *last_step = (done < total).then(Instant::now);
                 if done < bar.position() || bar.message() != label {
                     bar.reset();
                     bar.set_length(total);

@@ -67,8 +67,8 @@ fn perform(command: Command, project: &Project, bar: &Bar, out: &Output) -> Resu
     };
     match command {
         Command::Load(args) => summarise(project.load(&args.paths, &args.how.options()), false),
-        Command::Run { feeds, ignore_dates } => {
-            summarise(project.run(&RunOptions { feeds, ignore_dates }), false)
+        Command::Run { feeds, ignore_dates, jobs } => {
+            summarise(project.run(&RunOptions { feeds, ignore_dates, jobs: jobs.into() }), false)
         }
         Command::Validate(args) if args.paths.is_empty() => {
             validate_project(project, args.how.feed, out)

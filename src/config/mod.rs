@@ -22,5 +22,5 @@ pub use format::{DateOrder, ExtraColumns, Format};
 pub use lint::lint_project;
 pub use pattern::Pattern;
 pub use scalars::{Expanded, When};
-pub use settings::{Limits, Settings};
+pub use settings::{DestinationSettings, Limits, PoolSettings, Settings};
 pub use table::{Duplicates, EmptyKeys};

@@ -40,8 +40,9 @@ fn section(page: &mut String, heading: &str, path: &str, schema: &Value) {
     for (key, value) in schema["properties"].as_object().into_iter().flatten() {
         let named = &value["additionalProperties"];
         let inner = list(&named["anyOf"]).chain([named]).find(|one| one["properties"].is_object());
-        if value["properties"].is_object() && path.is_empty() {
-            below.push((format!("[{key}]"), value));
+        if value["properties"].is_object() {
+            let outer = path.trim_matches(['[', ']']);
+            below.push((format!("[{}]", format!("{outer}.{key}").trim_start_matches('.')), value));
         } else if value["items"]["properties"].is_object() {
             below.push((format!("[[{key}]]"), &value["items"]));
         } else if let Some(inner) = inner {

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
+use std::time::Duration;
 
-use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{Error as _, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
@@ -214,6 +215,29 @@ impl fmt::Display for Expanded {
 impl fmt::Debug for Expanded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+/// A length of time: `"90s"`, `"5m"`, `"1h 30m"`, or a number of seconds.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "Literal")]
+pub struct Wait(pub Duration);
+
+literal_schema!(Wait, { "type": ["string", "number"] });
+
+impl Wait {
+    pub fn seconds(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+}
+
+impl TryFrom<Literal> for Wait {
+    type Error = String;
+
+    fn try_from(Literal(text): Literal) -> Result<Self, String> {
+        let read = text.parse::<SignedDuration>().or_else(|_| format!("{text}s").parse());
+        let length = read.ok().and_then(|length| length.try_into().ok());
+        length.map(Self).ok_or_else(|| format!("`{text}` is not a length of time like \"30s\""))
     }
 }
 

@@ -1,5 +1,6 @@
 //! `loadgate.toml`: what all of a project's feeds share.
 
+use std::num::NonZeroU16;
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -8,7 +9,7 @@ use serde::Deserialize;
 
 use super::document::Document;
 use super::pattern::Pattern;
-use super::scalars::{Expanded, OneOrMore, Zone};
+use super::scalars::{Expanded, OneOrMore, Wait, Zone};
 use crate::model::Result;
 
 /// The project's settings, `loadgate.toml`. The file and every key in it are optional.
@@ -21,7 +22,7 @@ pub struct Settings {
     pub timezone: Option<Zone>,
     /// Globs for files that no feed and no flag may load. They are recorded as `skipped`.
     pub exclude: OneOrMore<Pattern>,
-    pub destination: Destination,
+    pub destination: DestinationSettings,
     pub archive: Archive,
     /// The places that files come from, by name.
     pub sources: IndexMap<String, Source>,
@@ -29,11 +30,47 @@ pub struct Settings {
 }
 
 /// The database that holds the tables and the ledger.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Destination {
-    /// `sqlite:PATH`. Default: `"sqlite:warehouse.db"`.
+pub struct DestinationSettings {
+    /// `sqlite:PATH`, or `postgres://user:password@host:port/database?sslmode=require`, which the
+    /// `PG*` variables complete. Default: `"sqlite:warehouse.db"`.
     pub url: Option<Expanded>,
+    /// In PostgreSQL, the schema of the ledger, and of tables whose contract names none.
+    /// Default: by the role's search path.
+    pub schema: Option<String>,
+    /// In PostgreSQL, the schema of staged rows and of those kept for a rollback.
+    /// Default: the ledger's.
+    pub staging_schema: Option<String>,
+    /// How long a load waits for a lock in PostgreSQL before it fails. Default: `"30s"`.
+    pub lock_timeout: Wait,
+    pub pool: PoolSettings,
+}
+
+impl Default for DestinationSettings {
+    fn default() -> Self {
+        let (url, schema, staging_schema, pool) = Default::default();
+        Self { url, schema, staging_schema, pool, lock_timeout: Wait::seconds(30) }
+    }
+}
+
+/// One process's connections to PostgreSQL.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PoolSettings {
+    /// The most that are open at once. Loading always takes two. Default: 8.
+    pub max: NonZeroU16,
+    /// One that has been idle this long is closed, and not used again. Default: `"5m"`.
+    pub idle_timeout: Wait,
+    /// How long to wait for one when the pool or the server is full. Default: `"30s"`.
+    pub wait_timeout: Wait,
+}
+
+impl Default for PoolSettings {
+    fn default() -> Self {
+        let max = NonZeroU16::MIN.saturating_add(7);
+        Self { max, idle_timeout: Wait::seconds(300), wait_timeout: Wait::seconds(30) }
+    }
 }
 
 /// Where a copy of each delivered file is kept.

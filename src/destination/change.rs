@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 
 use sha2::{Digest, Sha256};
 
-use super::relational::{Driver, LINE};
+use super::relational::{Clauses, Driver, LINE};
 use super::{LOAD_ID, Plan, Planned, Referrer, Reshape, Scope};
 use crate::model::wording::{count, list, quoted};
 use crate::model::{Error, ErrorKind, LoadId, Position, Result, TableName};
@@ -20,6 +20,7 @@ pub struct Change<'a> {
     plan: &'a Plan,
     table: String,
     staged: String,
+    stage: TableName,
 }
 
 fn joined(items: impl IntoIterator<Item = String>, separator: &str) -> String {
@@ -31,35 +32,40 @@ fn name(column: &Planned) -> String {
 }
 
 impl<'a> Change<'a> {
-    pub fn new(driver: &'a dyn Driver, plan: &'a Plan, staged: String) -> Self {
-        Self { driver, sql: driver.sql(), plan, table: driver.table(&plan.table), staged }
+    pub fn new(driver: &'a dyn Driver, plan: &'a Plan, stage: TableName) -> Self {
+        let (table, staged) = (driver.table(&plan.table), driver.table(&stage));
+        Self { driver, sql: driver.sql(), plan, table, staged, stage }
     }
 
     pub fn publish(&self, rows: u64) -> Result<()> {
         let Self { plan, staged, .. } = self;
         if plan.create {
-            self.driver.adopt(staged, plan)?;
+            self.driver.adopt(&self.stage, plan)?;
             return self.index_key();
         }
-        self.drop_key_index()?;
-        // Old values need no new type if they are about to go.
-        let clears_first = plan.scope == Scope::All && !plan.merge;
-        if !clears_first {
-            self.reshape()?;
-        }
-        self.with_scope(|scope| self.clear(scope))?;
-        if clears_first {
-            self.reshape()?;
-        }
+        self.make_room()?;
         let written = match self.sql.transaction(|| self.write(None)) {
             Err(error) if error.kind() == ErrorKind::Held => return Err(self.blame_row(error)?),
             written => written?,
         };
+        // This also finds a staged table that a server's crash has emptied.
         if written < rows {
             return Err(self.shortfall(written, rows)?);
         }
         self.index_key()?;
         self.sql.script(&format!("DROP TABLE {staged}"))
+    }
+
+    /// Gives the table its new shape, and removes the rows that give way.
+    pub fn make_room(&self) -> Result<()> {
+        self.drop_key_index()?;
+        // Old values need no new type if they are about to go.
+        let clears_first = self.plan.scope == Scope::All && !self.plan.merge;
+        if !clears_first {
+            self.reshape()?;
+        }
+        self.with_scope(|scope| self.clear(scope))?;
+        if clears_first { self.reshape() } else { Ok(()) }
     }
 
     /// Why fewer rows were written than were read.
@@ -92,7 +98,11 @@ impl<'a> Change<'a> {
     fn reshape(&self) -> Result<()> {
         let Plan { table, columns, reshapes, .. } = self.plan;
         reshapes.iter().try_for_each(|reshape| match *reshape {
-            Reshape::Add(place) => self.driver.add_column(table, &columns[place]),
+            Reshape::Add(place) => {
+                let (name, declared) = (name(&columns[place]), &columns[place].stored.declared);
+                self.driver
+                    .alter(&format!("ALTER TABLE {} ADD COLUMN {name} {declared}", self.table))
+            }
             Reshape::Retype(place, from) => self.driver.retype(table, &columns[place], from),
         })
     }
@@ -106,7 +116,7 @@ impl<'a> Change<'a> {
             return Ok(());
         }
         let index = TableName { name: self.key_index(), ..self.plan.table.clone() };
-        self.sql.script(&format!("DROP INDEX IF EXISTS {}", self.driver.table(&index)))
+        self.driver.alter(&format!("DROP INDEX IF EXISTS {}", self.driver.table(&index)))
     }
 
     fn index_key(&self) -> Result<()> {
@@ -131,7 +141,7 @@ impl<'a> Change<'a> {
             let (stored, staged) =
                 (format!("t.{}", name(column)), self.driver.staged_value(column));
             match nulls_match && !column.column.capacity.not_null {
-                true => self.driver.same_or_null(&stored, &staged),
+                true => self.driver.same_or_null(column, &stored, &staged),
                 false => format!("{stored} = {staged}"),
             }
         };
@@ -155,14 +165,15 @@ impl<'a> Change<'a> {
             }
             Scope::By(by) => by,
         };
-        let values = self.driver.working_table(&format!("_loadgate_by_{}", self.plan.load));
+        let working = self.driver.working_table(&format!("_loadgate_by_{}", self.plan.load));
+        let values = self.driver.table(&working);
         let columns = joined(self.columns(by).map(name), ", ");
         self.sql.script(&format!(
             "CREATE TABLE {values} AS SELECT DISTINCT {columns} FROM {}",
             self.staged
         ))?;
         let names: Vec<_> = self.columns(by).map(|column| column.stored.name.as_str()).collect();
-        self.driver.prepare_join(&values, &names)?;
+        self.driver.prepare_join(&working, &names, true)?;
         let any_null =
             joined(self.columns(by).map(|column| format!("{} IS NULL", name(column))), " OR ");
         let has_nulls =
@@ -190,9 +201,15 @@ impl<'a> Change<'a> {
             let key: Vec<_> =
                 self.columns(&plan.key).map(|column| column.stored.name.as_str()).collect();
             let looked_up = plan.scope != Scope::Nothing;
-            self.driver.prepare_join(staged, if looked_up { &key } else { &[] })?;
+            self.driver.prepare_join(&self.stage, &key, looked_up)?;
             doomed +=
                 &format!(" AND NOT EXISTS (SELECT 1 FROM {staged} AS s WHERE {})", self.same_key());
+        }
+        let at_risk = plan.scope != Scope::Nothing && !plan.referrers.is_empty();
+        if let Some(locking) = self.driver.clauses().locking.filter(|_| at_risk) {
+            // Or a row could come to refer to one of them between the look and the delete.
+            let lock = format!("SELECT 1 FROM {table} AS t WHERE {doomed} {locking}");
+            self.sql.query(&format!("SELECT count(*) FROM ({lock}) AS locked"), &[])?;
         }
         plan.referrers.iter().try_for_each(|referrer| self.spare(referrer, &doomed))?;
         match plan.scope {
@@ -254,7 +271,7 @@ impl<'a> Change<'a> {
     /// Writes the staged rows, or those at some positions, and says how many rows changed.
     fn write(&self, positions: Option<RangeInclusive<u64>>) -> Result<u64> {
         let Self { plan, table, staged, driver, .. } = self;
-        let (conflicts, overriding) = driver.write_clauses();
+        let Clauses { conflicts, overriding, check_now, .. } = driver.clauses();
         let mut wanted = match positions {
             Some(range) => format!("s.{LINE} BETWEEN {} AND {}", range.start(), range.end()),
             None => "1 = 1".to_owned(),
@@ -290,7 +307,8 @@ impl<'a> Change<'a> {
             names.join(", "),
             values.join(", "),
         );
-        Ok(changed + self.sql.execute(&insert, &[])?)
+        changed += self.sql.execute(&insert, &[])?;
+        self.sql.script(check_now).map(|()| changed)
     }
 
     /// Finds the first row that the database will not take, by writing halves. What it writes is

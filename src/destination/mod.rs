@@ -2,17 +2,18 @@
 
 mod change;
 mod plan;
+mod postgres;
 mod relational;
 mod sqlite;
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub use self::plan::{Existing, LOAD_ID, Plan, Planned, Referrer, Reshape, Scope, StoredColumn};
-use crate::config::Expanded;
+use crate::config::{DestinationSettings, Expanded};
 use crate::model::{ColumnType, Error, LoadId, Result, Sink, TableName};
 use crate::sql::Sql;
-use crate::sql::sqlite::Sqlite;
 
 pub trait Destination {
     /// Becomes the only worker on `name`, among all processes. If another is, it waits for its
@@ -37,6 +38,12 @@ pub trait Destination {
 
     /// Moves the `rows` staged rows into the table, as part of the ledger's transaction.
     fn publish(&self, plan: &Plan, rows: u64) -> Result<()>;
+
+    /// Whether the rows can go straight into the table, and so be written only once.
+    fn can_write_in_place(&self, plan: &Plan) -> bool;
+
+    /// Does that, in the place of staging and publishing, as part of the ledger's transaction.
+    fn write_in_place<'a>(&'a self, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>>;
 }
 
 /// The right to work on a queue or a table. It ends when dropped, or with its process.
@@ -46,9 +53,20 @@ pub trait Lease {
 }
 
 /// Where the destination is.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub enum Address {
     Sqlite(PathBuf),
+    Postgres(Arc<postgres::Server>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Makes the database, or its schemas, if need be.
+    Load,
+    /// Makes nothing.
+    Look,
+    /// Makes nothing that lasts: rows are staged in temporary tables.
+    Rehearse,
 }
 
 /// A destination, and the connection that the ledger shares with it.
@@ -56,14 +74,17 @@ pub type Connected = (Box<dyn Destination>, Rc<dyn Sql>);
 
 impl Address {
     /// A relative path starts at `project`.
-    pub fn parse(url: &Expanded, project: &Path) -> Result<Self> {
+    pub fn parse(url: &Expanded, settings: &DestinationSettings, project: &Path) -> Result<Self> {
         let value = url.value()?;
         match value.split_once(':') {
             Some(("sqlite", path)) if !matches!(path, "" | "//" | ":memory:") => {
                 Ok(Self::Sqlite(project.join(path.strip_prefix("//").unwrap_or(path))))
             }
+            Some(("postgres" | "postgresql", rest)) if rest.starts_with("//") => {
+                Ok(Self::Postgres(Arc::new(postgres::Server::new(url, settings)?)))
+            }
             _ => Err(Error::config(format!("`{url}` is not a destination"))
-                .with_hint("write sqlite:PATH")),
+                .with_hint("write sqlite:PATH or postgres://USER@HOST/DATABASE")),
         }
     }
 
@@ -71,21 +92,22 @@ impl Address {
     pub fn native(&self, kind: ColumnType) -> StoredColumn {
         match self {
             Self::Sqlite(_) => sqlite::native(kind),
+            Self::Postgres(_) => postgres::native(kind),
         }
     }
 
-    /// Connects in order to load, making the database if need be.
-    pub fn connect(&self) -> Result<Connected> {
+    /// How many threads can be connected at once.
+    pub fn most_sessions(&self) -> usize {
         match self {
-            Self::Sqlite(path) => Ok(sqlite::connected(Sqlite::create(path)?)),
+            Self::Sqlite(_) => usize::MAX,
+            Self::Postgres(server) => server.most_sessions(),
         }
     }
 
-    /// Connects in order to look, if there is a database.
-    pub fn visit(&self) -> Result<Option<Connected>> {
+    pub fn connect(&self, purpose: Purpose) -> Result<Connected> {
         match self {
-            Self::Sqlite(path) if !path.exists() => Ok(None),
-            Self::Sqlite(path) => Ok(Some(sqlite::connected(Sqlite::open(path)?))),
+            Self::Sqlite(path) => sqlite::connect(path, purpose),
+            Self::Postgres(server) => server.connect(purpose),
         }
     }
 }

@@ -9,6 +9,8 @@ pub const LOAD_ID: &str = "_load_id";
 pub struct Existing {
     pub columns: Vec<StoredColumn>,
     pub referrers: Vec<Referrer>,
+    /// Writing to it sets off nothing else: it has no trigger, rule, foreign key or partition.
+    pub passive: bool,
 }
 
 impl Existing {
@@ -24,12 +26,16 @@ pub struct StoredColumn {
     pub name: String,
     /// Its type, as the database spells it.
     pub declared: String,
+    /// That without its length or scale, and not a domain.
+    pub base: String,
     /// None for a type that loadgate does not know, such as `uuid`. The database reads those.
     pub kind: Option<ColumnType>,
     pub capacity: Capacity,
     pub has_default: bool,
     /// The database computes it, so no load may fill it.
     pub generated: bool,
+    /// A new row may be given a value, but no row's may be changed.
+    pub fixed: bool,
 }
 
 /// A foreign key that points at the table.
@@ -87,6 +93,10 @@ pub struct Plan {
     /// The table's unique index is to be made anew, on `key`.
     pub index_key: bool,
     pub referrers: Vec<Referrer>,
+    /// See [`Existing::passive`].
+    pub passive: bool,
+    /// Its files are large enough to be worth a faster way.
+    pub large: bool,
     /// The names of the load's files, for errors that name a row.
     pub files: Vec<String>,
 }

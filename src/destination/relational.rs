@@ -1,9 +1,9 @@
 //! A destination made of any SQL database that has transactions.
 
 use super::change::Change;
-use super::{Destination, Existing, LOAD_ID, Lease, Plan, Planned};
+use super::{Destination, Existing, LOAD_ID, Lease, Plan, Planned, Scope};
 use crate::model::{ColumnType, LoadId, Result, Sink, TableName};
-use crate::sql::{Sql, quote};
+use crate::sql::{Engine, Sql, quote};
 
 /// The staged column that says where each row came from.
 pub const LINE: &str = "_line";
@@ -21,33 +21,52 @@ pub trait Driver {
     /// A table's name in SQL.
     fn table(&self, table: &TableName) -> String;
 
-    /// The name in SQL of one of loadgate's working tables.
-    fn working_table(&self, name: &str) -> String;
+    /// Where one of loadgate's working tables is.
+    fn working_table(&self, name: &str) -> TableName;
 
     /// Makes the empty table `staged`, with the columns of [`staged_columns`], and fills it.
     fn fill<'a>(&'a self, staged: &str, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>>;
 
-    /// Makes the staged table the plan's table.
-    fn adopt(&self, staged: &str, plan: &Plan) -> Result<()>;
+    /// Whether [`Driver::fill_in_place`] can write the plan's columns.
+    fn can_fill_in_place(&self, plan: &Plan) -> bool;
 
-    fn add_column(&self, table: &TableName, column: &Planned) -> Result<()>;
+    /// Adds rows to the plan's table, inside a transaction.
+    fn fill_in_place<'a>(&'a self, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>>;
+
+    /// Makes the staged table the plan's table.
+    fn adopt(&self, staged: &TableName, plan: &Plan) -> Result<()>;
+
+    /// Runs a statement that needs a table to itself.
+    fn alter(&self, statement: &str) -> Result<()>;
 
     fn retype(&self, table: &TableName, column: &Planned, from: ColumnType) -> Result<()>;
 
-    /// Readies the staged table to be joined on `columns`.
-    fn prepare_join(&self, staged: &str, columns: &[&str]) -> Result<()>;
+    /// Readies a working table to be joined on `columns`, and perhaps to be `looked_up` by them.
+    fn prepare_join(&self, table: &TableName, columns: &[&str], looked_up: bool) -> Result<()>;
 
     /// The staged value `s.column` in the type of the table's column.
     fn staged_value(&self, column: &Planned) -> String;
 
     /// A condition that is true if both values are equal, or both null.
-    fn same_or_null(&self, left: &str, right: &str) -> String;
+    fn same_or_null(&self, column: &Planned, left: &str, right: &str) -> String;
 
     /// A condition on `s` that no row of `table` meets `matched`, in a form that is not quadratic.
     fn unmatched(&self, staged: &str, table: &str, matched: &str) -> String;
 
-    /// What follows `INSERT` and `UPDATE`, and what follows an insert's columns.
-    fn write_clauses(&self) -> (&'static str, &'static str);
+    fn clauses(&self) -> Clauses;
+}
+
+/// The words that one database needs in a statement.
+#[derive(Clone, Copy)]
+pub struct Clauses {
+    /// After `INSERT` and `UPDATE`.
+    pub conflicts: &'static str,
+    /// After an insert's columns.
+    pub overriding: &'static str,
+    /// After a query of `t`, to keep other writers off its rows. None where there are no others.
+    pub locking: Option<&'static str>,
+    /// A statement that checks the deferred constraints.
+    pub check_now: &'static str,
 }
 
 /// The staged table's columns in SQL, given each one's type. The last is the load's id if the
@@ -62,7 +81,11 @@ pub struct Relational<D>(pub D);
 
 impl<D: Driver> Relational<D> {
     fn change<'a>(&'a self, plan: &'a Plan) -> Change<'a> {
-        Change::new(&self.0, plan, self.staged_name(plan.load))
+        Change::new(&self.0, plan, self.staged(plan.load))
+    }
+
+    fn staged(&self, load: LoadId) -> TableName {
+        self.0.working_table(&format!("_loadgate_stage_{load}"))
     }
 }
 
@@ -81,15 +104,22 @@ impl<D: Driver> Destination for Relational<D> {
 
     fn stage<'a>(&'a self, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>> {
         self.unstage(plan.load)?;
-        self.0.fill(&self.staged_name(plan.load), plan)
+        self.0.fill(&self.0.table(&self.staged(plan.load)), plan)
     }
 
     fn staged_name(&self, load: LoadId) -> String {
-        self.0.working_table(&format!("_loadgate_stage_{load}"))
+        let staged = self.staged(load);
+        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+        let needs_quotes = staged.schema.as_ref().is_some_and(|schema| !schema.chars().all(plain));
+        if needs_quotes { self.0.table(&staged) } else { staged.to_string() }
     }
 
     fn unstage(&self, load: LoadId) -> Result<()> {
-        self.0.sql().script(&format!("DROP TABLE IF EXISTS {}", self.staged_name(load)))
+        let (sql, staged) = (self.0.sql(), self.0.table(&self.staged(load)));
+        let drop = || sql.script(&format!("DROP TABLE IF EXISTS {staged}"));
+        // Only a transaction has a limit on how long it waits for whoever is looking at the rows.
+        let needs_limit = sql.engine() == Engine::Postgres && sql.depth().get() == 0;
+        if needs_limit { sql.transaction(drop) } else { drop() }
     }
 
     fn displaced_loads(&self, plan: &Plan) -> Result<Vec<LoadId>> {
@@ -98,5 +128,21 @@ impl<D: Driver> Destination for Relational<D> {
 
     fn publish(&self, plan: &Plan, rows: u64) -> Result<()> {
         self.change(plan).publish(rows)
+    }
+
+    fn can_write_in_place(&self, plan: &Plan) -> bool {
+        let needs_staged_rows = plan.merge || matches!(plan.scope, Scope::By(_));
+        let changes_shape = plan.create || plan.index_key || !plan.reshapes.is_empty();
+        plan.large
+            && plan.passive
+            && !needs_staged_rows
+            && !changes_shape
+            && self.0.can_fill_in_place(plan)
+    }
+
+    fn write_in_place<'a>(&'a self, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>> {
+        self.unstage(plan.load)?;
+        self.change(plan).make_room()?;
+        self.0.fill_in_place(plan)
     }
 }

@@ -65,7 +65,7 @@ impl Load {
 impl View<'_> {
     pub fn table(&self, job: Job) -> Result<TableName> {
         let table = job.contract.table_for(&job.entry.arrived.facts)?;
-        self.destination.map_or(Ok(table.clone()), |destination| destination.locate(&table))
+        self.destination.locate(&table)
     }
 
     /// The status and reason of a load that is not to be read at all.
@@ -125,23 +125,40 @@ impl View<'_> {
             loaded_at: job.at,
         }
     }
+}
 
-    /// Reads the load, with as many calls of `pass` as that takes. `displaces` are the versions
-    /// whose rows it is to replace.
+/// A load whose table has been looked at, and whose files' headers have been read.
+pub struct Study<'a> {
+    job: Job<'a>,
+    /// The versions whose rows it is to replace.
+    displaces: &'a [LoadId],
+    target: Target<'a>,
+    reading: Reading<'a>,
+}
+
+impl<'a> Study<'a> {
+    pub fn open(view: View<'a>, job: Job<'a>, displaces: &'a [LoadId]) -> Result<Self> {
+        let target = Target::find(view, view.table(job)?)?;
+        let reading = Reading::open(view.request(job), target.known().as_ref())?;
+        Ok(Self { job, displaces, target, reading })
+    }
+
+    pub fn fit(&self) -> Result<Fit> {
+        self.target.fit(self.job, &self.reading, self.displaces)
+    }
+
+    /// Reads the rows, with as many calls of `pass` as that takes.
     pub fn read(
-        &self,
-        job: Job,
-        displaces: &[LoadId],
+        &mut self,
         mut pass: impl FnMut(&mut Reading, &Plan) -> Result<Option<Tally>>,
     ) -> Result<Outcome> {
-        let target = Target::find(*self, self.table(job)?)?;
-        let mut reading = Reading::open(self.request(job), target.known().as_ref())?;
         loop {
-            let fit = target.fit(job, &reading, displaces)?;
-            if let Some(tally) = pass(&mut reading, &fit.plan)? {
+            let fit = self.fit()?;
+            if let Some(tally) = pass(&mut self.reading, &fit.plan)? {
                 let warnings =
-                    [reading.warnings(), fit.warnings.clone(), tally.warnings.clone()].concat();
-                return Ok(Outcome { settled: reading.settled(), warnings, fit, tally });
+                    [self.reading.warnings(), fit.warnings.clone(), tally.warnings.clone()]
+                        .concat();
+                return Ok(Outcome { settled: self.reading.settled(), warnings, fit, tally });
             }
         }
     }

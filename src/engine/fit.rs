@@ -9,6 +9,8 @@ use crate::model::wording::suggestion;
 use crate::model::{Capacity, Column, ColumnType, Error, KnownColumn, LoadId, Result, TableName};
 use crate::read::{Known, Reading};
 
+const LARGE_BYTES: u64 = 2 << 20;
+
 /// A table as it is before a load.
 pub struct Target<'a> {
     view: View<'a>,
@@ -27,8 +29,7 @@ pub struct Fit {
 
 impl<'a> Target<'a> {
     pub fn find(view: View<'a>, table: TableName) -> Result<Self> {
-        let existing =
-            view.destination.map_or(Ok(None), |destination| destination.describe(&table))?;
+        let existing = view.destination.describe(&table)?;
         // A table that someone has made again under the same name is theirs.
         let stamped = existing.as_ref().is_some_and(|existing| existing.column(LOAD_ID).is_some());
         let made =
@@ -85,6 +86,8 @@ impl<'a> Target<'a> {
                 empty_keys_match: terms.empty_keys == crate::config::EmptyKeys::Match,
                 index_key: false,
                 referrers,
+                passive: self.existing.as_ref().is_some_and(|it| it.passive),
+                large: job.entry.arrived.size() > LARGE_BYTES,
                 files: job.entry.arrived.files.iter().map(|file| file.path.clone()).collect(),
             },
             made: None,
@@ -130,6 +133,12 @@ impl<'a> Target<'a> {
                 return Err(
                     self.refusal(format!("computes its column {name}"), "set ignore = true on it")
                 );
+            }
+            (Some(Some(stored)), _)
+                if stored.fixed && plan.merge && !plan.key.contains(&plan.columns.len()) =>
+            {
+                let message = format!("lets no update change its column {name}");
+                return Err(self.refusal(message, "make it the key, or set ignore = true on it"));
             }
             (Some(Some(stored)), made) => {
                 let recorded = made
@@ -209,7 +218,7 @@ impl<'a> Target<'a> {
         }
         let owns = |other: &&crate::config::Contract| {
             let table = other.table_template();
-            let located = self.view.destination.map_or(Ok(table.clone()), |it| it.locate(&table));
+            let located = self.view.destination.locate(&table);
             Some(other.name()) != job.entry.queue.feed()
                 && (plan.scope == Scope::All || other.terms.table.mode == Mode::Replace)
                 && located.is_ok_and(|table| table == self.table)

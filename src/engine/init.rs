@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 use toml::Value;
 
-use super::assess::Job;
+use super::assess::{Job, Study};
 use super::session::Visit;
 use super::validate::Given;
 use super::{LoadOptions, Project};
@@ -66,9 +66,9 @@ impl Project {
         let contract = &batch.contract;
         let entry = self.entry(Queue::of_feed(contract.name()), contract, candidate.unhashed());
         let job = Job { entry: &entry, contract, open: &|file| given.open(file), at: self.now() };
-        let outcome = Visit::offline(self)?.view().read(job, &[], |reading, plan| {
-            reading.pass(&plan.read_columns(), &mut (), &mut |_| Ok(()))
-        })?;
+        let visit = Visit::offline(self)?;
+        let outcome = Study::open(visit.view(), job, &[])?
+            .read(|reading, plan| reading.pass(&plan.read_columns(), &mut (), &mut |_| Ok(())))?;
         let mut warnings = outcome.warnings;
         warnings.extend(outcome.tally.rejects.first().map(|first| {
             format!(

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::assess::Job;
+use super::assess::{Job, Study};
 use super::run::Listings;
 use super::session::Visit;
 use super::{Project, Waiting};
@@ -144,8 +144,8 @@ impl Project {
         let visit = Visit::open(self)?;
         let (ledger, entry) = visit.entry(id)?;
         let mut load = ledger.account(entry)?;
-        let held = visit.view().destination.filter(|_| load.status == Status::Held);
-        load.staged_table = held.map(|destination| destination.staged_name(id));
+        load.staged_table =
+            (load.status == Status::Held).then(|| visit.view().destination.staged_name(id));
         Ok(load)
     }
 
@@ -171,7 +171,7 @@ impl Project {
             open: &self.archived(&archive),
             at: self.now(),
         };
-        visit.view().read(job, &[], |reading, plan| {
+        Study::open(visit.view(), job, &[])?.read(|reading, plan| {
             // Only a pass that needs no other is sure of its rejects.
             match reading.pass(&plan.read_columns(), &mut (), &mut |_| Ok(()))? {
                 Some(_) => reading.pass(&plan.read_columns(), &mut (), each),

@@ -1,12 +1,12 @@
 //! Takes one recorded load to its end: decide, read, stage, judge, publish.
 
-use super::assess::{Job, Outcome, objections};
+use super::assess::{Job, Outcome, Study, objections};
 use super::session::Session;
 use crate::config::Contract;
 use crate::destination::{Lease, Plan, Scope};
 use crate::ledger::Entry;
 use crate::model::decision::{Decision, Mode};
-use crate::model::{Error, Load, LoadId, Reject, Result, Status, failpoint};
+use crate::model::{Error, ErrorKind, Load, LoadId, Reject, Result, Status, failpoint};
 
 /// What a try has found so far, kept for the record even if a later step fails.
 #[derive(Default)]
@@ -55,36 +55,72 @@ impl Session<'_> {
         let table = view.table(job)?;
         found.load.table = job.contract.table_for(&job.entry.arrived.facts)?.to_string();
         let lease = self.lease_table(&table)?;
+        failpoint("table.leased")?;
         let displaces = match &decision {
             Decision::Load { displaces } => &displaces[..],
             _ => &[],
         };
-        let mut outcome = view.read(job, displaces, |reading, plan| {
-            let mut sink = self.destination.stage(plan)?;
-            reading.pass(&plan.read_columns(), &mut *sink, &mut |_| Ok(()))
-        })?;
-        found.load.account_for(&outcome);
-        found.rejects = std::mem::take(&mut outcome.tally.rejects);
-        outcome.tally.rejects.clone_from(&found.load.rejects);
-        failpoint("stage.finished")?;
-        objections(job, &decision, &outcome.fit.plan, &outcome.tally)?;
-
-        self.ledger.transaction(|| {
+        let mut study = Study::open(view, job, displaces)?;
+        let judge = |mut outcome: Outcome, found: &mut Findings| {
+            found.load.account_for(&outcome);
+            found.rejects = std::mem::take(&mut outcome.tally.rejects);
+            outcome.tally.rejects.clone_from(&found.load.rejects);
+            failpoint("stage.finished")?;
+            objections(job, &decision, &outcome.fit.plan, &outcome.tally).map(|()| outcome)
+        };
+        let confirm = |plan: &Plan| {
             queue.confirm()?;
             lease.confirm()?;
-            match view.decide(job, self.newer_displaced(job, &outcome.fit.plan)?)? {
-                Decision::Hold { reason, .. } => return Err(Error::held(reason)),
-                again if again != decision => {
-                    return Err(Error::failed("another command got in first"));
-                }
-                _ => {}
+            match view.decide(job, self.newer_displaced(job, plan)?)? {
+                Decision::Hold { reason, .. } => Err(Error::held(reason)),
+                again if again != decision => Err(Error::failed("another command got in first")),
+                _ => Ok(()),
             }
+        };
+
+        if matches!(decision, Decision::Load { .. })
+            && self.destination.can_write_in_place(&study.fit()?.plan)
+        {
+            let written = self.ledger.transaction(|| {
+                let outcome = judge(self.write_in_place(job, &mut study)?, found)?;
+                confirm(&outcome.fit.plan)?;
+                self.receipt(job, &outcome, displaces, found)
+            });
+            // A file that is not fit to publish is undone, and staged so that it can be looked at.
+            if !written.as_ref().is_err_and(|error| error.kind() == ErrorKind::Held) {
+                return written.and_then(|()| failpoint("publish.committed"));
+            }
+        }
+        let staged = study.read(|reading, plan| {
+            let mut sink = self.destination.stage(plan)?;
+            reading.pass(&plan.read_columns(), &mut *sink, &mut |_| Ok(()))
+        });
+        let outcome = judge(staged?, found)?;
+        self.ledger.transaction(|| {
+            confirm(&outcome.fit.plan)?;
             self.destination.publish(&outcome.fit.plan, outcome.tally.rows_loaded)?;
-            failpoint("publish.written")?;
-            self.receipt(job, &outcome, displaces, found)?;
-            failpoint("publish.receipted")
+            self.receipt(job, &outcome, displaces, found)
         })?;
         failpoint("publish.committed")
+    }
+
+    /// Gives up, with an error of kind `Held`, as soon as the rows are known to need staging.
+    fn write_in_place(&self, job: Job, study: &mut Study) -> Result<Outcome> {
+        let (give_up, mut rejected) = (|| Error::held("the rows must be staged"), 0);
+        study.read(|reading, plan| {
+            let mut sink = self.destination.write_in_place(plan)?;
+            let tally = reading.pass(&plan.read_columns(), &mut *sink, &mut |_| {
+                rejected += 1;
+                job.contract
+                    .terms
+                    .rejects
+                    .max
+                    .allows(rejected, u64::MAX)
+                    .then_some(())
+                    .ok_or_else(give_up)
+            })?;
+            tally.map(Some).ok_or_else(give_up)
+        })
     }
 
     /// A load with a later name date whose rows this one would replace.
@@ -108,6 +144,7 @@ impl Session<'_> {
         displaces: &[LoadId],
         found: &mut Findings,
     ) -> Result<()> {
+        failpoint("publish.written")?;
         let (ledger, now) = (&self.ledger, self.project.now());
         (found.load.status, found.load.published_at) = (Status::Published, Some(now));
         let entry = Entry { load: found.load.clone(), ..job.entry.clone() };
@@ -124,7 +161,8 @@ impl Session<'_> {
             ledger.note_made_table(&outcome.fit.plan.table, made)?;
         }
         found.superseded = ledger.supersede(&entry, replaces, now)?;
-        found.superseded.iter().try_for_each(|&id| self.destination.unstage(id))
+        found.superseded.iter().try_for_each(|&id| self.destination.unstage(id))?;
+        failpoint("publish.receipted")
     }
 
     /// Records a load that was not published. Only a held one keeps its staged rows.

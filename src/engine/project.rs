@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -26,6 +27,8 @@ pub struct Project {
     /// A destination in place of the project's own, for a rehearsal.
     rehearsal: Option<Expanded>,
     now: Option<Timestamp>,
+    /// Made when first needed, and then kept with its connections.
+    address: OnceLock<Result<Address>>,
     pub(crate) progress: Progress,
 }
 
@@ -40,14 +43,14 @@ impl Project {
         let settings = Settings::read(&folder)?;
         let feeds = read_feeds(&folder, &settings)?;
         let zone = settings.timezone.clone().map_or_else(TimeZone::system, |zone| zone.0);
-        let progress = Progress::default();
-        Ok(Self { folder, settings, feeds, zone, rehearsal: None, now: None, progress })
+        let (rehearsal, now, address, progress) = Default::default();
+        Ok(Self { folder, settings, feeds, zone, rehearsal, now, address, progress })
     }
 
     /// Loads into another database, as a rehearsal: delivered files are not moved or deleted.
     #[must_use]
     pub fn with_destination(self, url: &str) -> Self {
-        Self { rehearsal: Some(url.to_owned().into()), ..self }
+        Self { rehearsal: Some(url.to_owned().into()), address: OnceLock::new(), ..self }
     }
 
     /// Acts and records as at this time. A file's quiet time still goes by the clock.
@@ -93,7 +96,9 @@ impl Project {
     pub(crate) fn address(&self) -> Result<Address> {
         let default = Expanded::from("sqlite:warehouse.db".to_owned());
         let url = self.rehearsal.as_ref().or(self.settings.destination.url.as_ref());
-        Address::parse(url.unwrap_or(&default), &self.folder)
+        let parse =
+            || Address::parse(url.unwrap_or(&default), &self.settings.destination, &self.folder);
+        self.address.get_or_init(parse).clone()
     }
 
     pub(crate) fn archive(&self) -> Result<Archive> {

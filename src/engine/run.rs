@@ -1,6 +1,7 @@
 //! `run`: one pass over the feeds.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use jiff::Timestamp;
@@ -21,6 +22,8 @@ pub struct RunOptions {
     pub feeds: Vec<String>,
     /// Load stale files too.
     pub ignore_dates: bool,
+    /// How many feeds to load side by side. 0 means 1.
+    pub jobs: usize,
 }
 
 /// One listing of each source, taken at the start, so that quiet times run side by side.
@@ -103,17 +106,7 @@ impl Project {
             })
         })?;
 
-        // Feeds that another process is at work on are left for last.
-        let mut busy = Vec::new();
-        for contract in &feeds {
-            match session.run_feed(contract, &listings, options, false) {
-                Some(done) => report.absorb(done),
-                None => busy.push(contract),
-            }
-        }
-        busy.iter()
-            .filter_map(|it| session.run_feed(it, &listings, options, true))
-            .for_each(|it| report.absorb(it));
+        report.absorb(session.run_all(&feeds, &listings, options));
         // Only now, since feeds may share a file.
         for contract in feeds.iter().filter(|_| !self.is_rehearsal()) {
             let tidied =
@@ -135,6 +128,35 @@ impl Project {
 }
 
 impl Session<'_> {
+    /// Runs the feeds, with as many more sessions as `jobs` and the destination allow.
+    fn run_all(&self, feeds: &[&Contract], listings: &Listings, options: &RunOptions) -> Report {
+        let turns = Mutex::new(feeds.iter().map(|&feed| (feed, false)).collect::<VecDeque<_>>());
+        let turns = || turns.lock().unwrap_or_else(PoisonError::into_inner);
+        let work = |session: &Session| {
+            let mut report = Report::default();
+            for (feed, wait) in std::iter::from_fn(|| turns().pop_front()) {
+                match session.run_feed(feed, listings, options, wait) {
+                    Some(done) => report.absorb(done),
+                    // A feed that another process is at work on is left for last.
+                    None => turns().push_back((feed, true)),
+                }
+            }
+            report
+        };
+        let (project, jobs) = (self.project, options.jobs.min(feeds.len()));
+        std::thread::scope(|scope| {
+            // A job that cannot connect leaves its share to the others.
+            let job = |_| scope.spawn(|| Session::open(project).map(|session| work(&session)));
+            let others: Vec<_> = (1..jobs.min(self.address.most_sessions())).map(job).collect();
+            let mut report = work(self);
+            for other in others {
+                let done = other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                report.absorb(done.unwrap_or_default());
+            }
+            report
+        })
+    }
+
     /// None if another process has the feed, and this one is not to `wait`.
     fn run_feed(
         &self,

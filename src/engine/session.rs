@@ -1,10 +1,11 @@
 //! A project's connections, for as long as one command needs them.
 
 use std::io::Read;
+use std::path::PathBuf;
 
 use super::Project;
 use crate::archive::Archive;
-use crate::destination::{Address, Destination, Lease};
+use crate::destination::{Address, Destination, Lease, Purpose};
 use crate::ledger::{Ledger, Queue};
 use crate::model::{Delivered, Error, Result, TableName};
 
@@ -17,11 +18,11 @@ pub struct Session<'a> {
     pub archive: Archive,
 }
 
-/// What looking needs: whatever of the destination and its ledger exists, if anything does.
+/// What looking needs: the destination, and its ledger if it has one.
 pub struct Visit<'a> {
     project: &'a Project,
     address: Address,
-    destination: Option<Box<dyn Destination>>,
+    destination: Box<dyn Destination>,
     pub ledger: Option<Ledger>,
 }
 
@@ -30,20 +31,20 @@ pub struct Visit<'a> {
 pub struct View<'a> {
     pub project: &'a Project,
     pub address: &'a Address,
-    pub destination: Option<&'a dyn Destination>,
+    pub destination: &'a dyn Destination,
     pub ledger: Option<&'a Ledger>,
 }
 
 impl<'a> Session<'a> {
     pub fn open(project: &'a Project) -> Result<Self> {
         let (address, archive) = (project.address()?, project.archive()?);
-        let (destination, sql) = address.connect()?;
+        let (destination, sql) = address.connect(Purpose::Load)?;
         Ok(Self { project, address, destination, ledger: Ledger::find_or_create(sql)?, archive })
     }
 
     pub fn view(&self) -> View<'_> {
         let Self { project, address, destination, ledger, .. } = self;
-        View { project, address, destination: Some(&**destination), ledger: Some(ledger) }
+        View { project, address, destination: &**destination, ledger: Some(ledger) }
     }
 
     /// Waits for the right to work on a queue. It is taken before any table's.
@@ -62,21 +63,27 @@ impl<'a> Session<'a> {
 
 impl<'a> Visit<'a> {
     pub fn open(project: &'a Project) -> Result<Self> {
-        let mut visit = Self::offline(project)?;
-        if let Some((destination, sql)) = visit.address.visit()? {
-            (visit.destination, visit.ledger) = (Some(destination), Ledger::find(sql)?);
-        }
-        Ok(visit)
+        Self::connect(project, project.address()?, Purpose::Look)
+    }
+
+    pub fn rehearsal(project: &'a Project) -> Result<Self> {
+        Self::connect(project, project.address()?, Purpose::Rehearse)
+    }
+
+    fn connect(project: &'a Project, address: Address, purpose: Purpose) -> Result<Self> {
+        let (destination, sql) = address.connect(purpose)?;
+        Ok(Self { project, address, destination, ledger: Ledger::find(sql)? })
     }
 
     /// As if the destination were empty.
     pub fn offline(project: &'a Project) -> Result<Self> {
-        Ok(Self { project, address: project.address()?, destination: None, ledger: None })
+        let scratch = Self::connect(project, Address::Sqlite(PathBuf::new()), Purpose::Rehearse)?;
+        Ok(Self { address: project.address()?, ..scratch })
     }
 
     pub fn view(&self) -> View<'_> {
         let Self { project, address, destination, ledger } = self;
-        View { project, address, destination: destination.as_deref(), ledger: ledger.as_ref() }
+        View { project, address, destination: &**destination, ledger: ledger.as_ref() }
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 
 use super::arrivals::Candidate;
-use super::assess::{Job, Outcome, objections};
+use super::assess::{Job, Outcome, Study, objections};
 use super::load::{Batch, open_piped};
 use super::session::{View, Visit};
 use super::{LoadOptions, Project, Report};
@@ -76,10 +76,11 @@ impl Project {
                 lint_values(&contract)?;
                 (vec![self.feed_batch(&contract, paths, options)?], Visit::offline(self))
             }
-            (None, Some(feed)) => {
-                (vec![self.feed_batch(self.contract(feed)?, paths, options)?], Visit::open(self))
-            }
-            (None, None) => (self.inferred_batches(paths, options)?, Visit::open(self)),
+            (None, Some(feed)) => (
+                vec![self.feed_batch(self.contract(feed)?, paths, options)?],
+                Visit::rehearsal(self),
+            ),
+            (None, None) => (self.inferred_batches(paths, options)?, Visit::rehearsal(self)),
         };
         let visit = visit.map_err(|error| self.masked(error))?;
         let mut report = Report::default();
@@ -111,8 +112,10 @@ impl View<'_> {
             let files = &entry.arrived.files;
             let hashing = scope.spawn(move || files.iter().map(hash).collect::<Result<Vec<_>>>());
             let job = Job { entry: &entry, contract, open: &metered, at };
-            let outcome = self.read(job, &[], |reading, plan| {
-                reading.pass(&plan.read_columns(), &mut (), &mut |_| Ok(()))
+            let outcome = Study::open(*self, job, &[]).and_then(|mut study| {
+                study.read(|reading, plan| {
+                    reading.pass(&plan.read_columns(), &mut (), &mut |_| Ok(()))
+                })
             });
             (hashing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), outcome)
         });

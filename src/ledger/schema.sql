@@ -78,6 +78,9 @@ CREATE TABLE _loadgate_seen (
 
 CREATE TABLE _loadgate_tables (identity TEXT PRIMARY KEY, made TEXT NOT NULL);
 
+-- Who is at work on each feed and table, where file locks cannot say.
+CREATE TABLE _loadgate_leases (name TEXT PRIMARY KEY, worker BIGINT NOT NULL, ticket BIGINT NOT NULL);
+
 CREATE TABLE _loadgate_feeds (
     name TEXT PRIMARY KEY,
     enabled BIGINT NOT NULL,

@@ -96,6 +96,8 @@ pub struct Batch {
     pub text: String,
     /// Text that the block does not hold as it is. Its spans go on where `text` ends.
     pub made: String,
+    /// The rows as the sink will send them, if it has a [`Prepare`] that encodes them.
+    pub wire: Vec<u8>,
 }
 
 impl Batch {

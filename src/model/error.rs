@@ -103,6 +103,11 @@ impl From<std::io::Error> for Error {
 pub(crate) fn failpoint(name: &str) -> Result<()> {
     fail::fail_point!(name, |action| match action.as_deref() {
         Some("kill") => std::process::abort(),
+        // Says so, and goes on once its standard input is closed.
+        Some("wait") => {
+            eprintln!("waiting at {name}");
+            Ok(std::io::stdin().read_line(&mut String::new()).map(drop)?)
+        }
         _ => Err(Error::failed(format!("injected failure at {name}"))),
     });
     Ok(())

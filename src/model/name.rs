@@ -28,7 +28,9 @@ impl TableName {
             Some("a name cannot be empty or hold a NUL".to_owned())
         } else if name.len() > MAX_NAME_BYTES {
             Some(format!("`{name}` is longer than {MAX_NAME_BYTES} bytes"))
-        } else if lower.starts_with("_loadgate") || lower == "_load_id" || lower == "_line" {
+        } else if lower.starts_with("_loadgate")
+            || ["_load_id", "_line", "_rowid_"].contains(&lower.as_str())
+        {
             Some(format!("`{name}` is a name that loadgate keeps for itself"))
         } else {
             None

@@ -2,15 +2,19 @@
 //!
 //! The two use one connection, which is how a receipt commits with its rows.
 
+pub mod postgres;
+mod schema;
 pub mod sqlite;
 
 use std::cell::Cell;
 
+pub use self::schema::InSchema;
 use crate::model::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
     Sqlite,
+    Postgres,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -100,6 +104,11 @@ impl Row {
 /// A statement with parameters must hold no name of a user's, where `$1` could occur.
 pub trait Sql {
     fn engine(&self) -> Engine;
+
+    /// The schema in which it looks for loadgate's own tables, if the database has schemas.
+    fn schema(&self) -> &str {
+        ""
+    }
 
     /// Runs one statement, and says how many rows it changed.
     fn execute(&self, sql: &str, params: &[Value]) -> Result<u64>;

@@ -1,8 +1,5 @@
 //! What becomes of a file: once, in order, and never over a newer one.
 
-use std::process::Stdio;
-use std::time::Duration;
-
 use crate::support::*;
 
 on_every_destination!(
@@ -19,7 +16,6 @@ on_every_destination!(
     a_mended_contract_retries_what_it_turned_away,
     publishing_supersedes_what_it_makes_pointless,
     later_upserts_wait_until_a_held_file_is_sent_again,
-    kills_and_races_neither_lose_nor_double,
 );
 
 fn a_feed_whose_layout_drifts_loads_under_one_contract(site: &Site) {
@@ -193,26 +189,4 @@ fn later_upserts_wait_until_a_held_file_is_sent_again(site: &Site) {
     assert!(site.loads("run", 0).is_empty());
     site.send("t_20260301_fixed.csv", A, "published");
     assert_eq!(site.table(), ["1|5", "2|8", "3|9"]);
-}
-
-fn kills_and_races_neither_lose_nor_double(site: &Site) {
-    site.feed("append", "files.after_load = 'delete'");
-    for file in 0..6 {
-        site.deliver(
-            &format!("{file}.csv"),
-            generated("id,qty", 5000, |n| format!("{},1", file * 5000 + n)),
-        );
-    }
-    let start = || site.command("run").stdout(Stdio::null()).spawn().unwrap();
-    for wait in 1..8 {
-        let mut process = start();
-        std::thread::sleep(Duration::from_millis(wait * 20));
-        process.kill().unwrap();
-        process.wait().unwrap();
-    }
-    for mut racer in [start(), start()] {
-        assert!(racer.wait().unwrap().success());
-    }
-    assert_eq!(site.rows("select count(*), count(distinct id) from t"), ["30000|30000"]);
-    assert!(site.files("inbox").is_empty() && site.database.working_tables().is_empty());
 }

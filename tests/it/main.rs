@@ -5,11 +5,13 @@ mod support;
 
 mod commands;
 mod config;
+mod crash;
 mod deliveries;
 mod docs;
 mod formats;
 mod inference;
 mod library;
+mod postgres;
 mod rows;
 mod sources;
 mod sqlite;

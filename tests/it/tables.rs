@@ -19,6 +19,8 @@ on_every_destination!(
     a_load_never_cascades,
     names_and_values_stay_text,
     the_ledger_can_be_queried,
+    a_large_file_that_turns_out_bad_is_staged_and_leaves_the_table_alone,
+    feeds_load_side_by_side,
 );
 
 fn replace_keeps_views_and_indexes(site: &Site) {
@@ -209,4 +211,32 @@ fn the_ledger_can_be_queried(site: &Site) {
         site.rows("select name, state, last_file_date from loadgate_feeds"),
         ["t|held|2026-02-28"]
     );
+}
+
+fn a_large_file_that_turns_out_bad_is_staged_and_leaves_the_table_alone(site: &Site) {
+    site.feed("replace", "table.key = 'id'");
+    site.send("a.csv", large(3000, 1), "published");
+    site.send("b.csv", large(3000, 2), "published");
+    site.execute("create unique index odd on t (qty) where qty > 100");
+    for (name, end, staged) in [
+        ("c.csv", "3000,x\n", "3000"),
+        ("d.csv", "7,1\n", "2999"),
+        ("e.csv", "3000,200\n3001,200\n", "3002"),
+    ] {
+        let held = site.send(name, large(3000, 3) + end, "held");
+        assert_eq!(
+            site.rows(&format!("select count(*) from {}", text(&held["staged_table"]))),
+            [staged]
+        );
+        assert_eq!(site.rows("select count(*), sum(qty) from t"), ["3000|6000"]);
+    }
+}
+
+fn feeds_load_side_by_side(site: &Site) {
+    site.named_feed("a", "append", "table.name = 'shared'");
+    site.named_feed("b", "append", "table.name = 'shared'");
+    site.named_feed("c", "replace", "");
+    (0..8).for_each(|n| site.deliver(&format!("{n}.csv"), format!("id,qty\n{n},1\n")));
+    assert_eq!(site.statuses("run --jobs 3", 0), ["published"; 24]);
+    assert_eq!(site.rows("select count(*), max(c.id) from shared, c"), ["16|7"]);
 }

@@ -72,7 +72,7 @@ pub fn describe(sql: &dyn Sql, table: &str) -> Result<Option<Existing>> {
         column
     };
     let mut existing =
-        Existing { columns: rows.iter().map(column).collect(), referrers: Vec::new() };
+        Existing { columns: rows.iter().map(column).collect(), ..Existing::default() };
 
     let keys = sql.query(
         "SELECT m.name, k.seq, k.\"from\", k.\"to\"

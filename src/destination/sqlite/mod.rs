@@ -3,22 +3,28 @@
 mod catalog;
 mod fill;
 
+use std::path::Path;
 use std::rc::Rc;
 
 use sha2::{Digest, Sha256};
 
 pub use self::catalog::native;
-use super::relational::{Driver, LINE, Relational};
-use super::{Connected, Existing, Lease, Plan, Planned};
+use super::relational::{Clauses, Driver, Relational};
+use super::{Connected, Existing, Lease, Plan, Planned, Purpose};
 use crate::model::{ColumnType, Error, Result, Sink, TableName};
 use crate::sql::sqlite::Sqlite;
 use crate::sql::{Sql, params, quote};
 
-struct SqliteDriver(Rc<Sqlite>);
+struct SqliteDriver(Rc<Sqlite>, Purpose);
 
-pub fn connected(database: Sqlite) -> Connected {
-    let database = Rc::new(database);
-    (Box::new(Relational(SqliteDriver(database.clone()))), database)
+pub fn connect(path: &Path, purpose: Purpose) -> Result<Connected> {
+    let database = Rc::new(match purpose {
+        Purpose::Load => Sqlite::create(path)?,
+        _ if path.exists() => Sqlite::open(path)?,
+        // An empty name makes a database that goes with its connection.
+        _ => Sqlite::open(Path::new(""))?,
+    });
+    Ok((Box::new(Relational(SqliteDriver(database.clone(), purpose))), database))
 }
 
 /// SQLite is only shared within one machine, so a lock on a file is exact: the system frees it
@@ -65,18 +71,30 @@ impl Driver for SqliteDriver {
     }
 
     fn table(&self, table: &TableName) -> String {
-        quote(&table.name)
+        let temporary = table.schema.as_deref() == Some("temp");
+        format!("{}{}", if temporary { "temp." } else { "" }, quote(&table.name))
     }
 
-    fn working_table(&self, name: &str) -> String {
-        name.to_owned()
+    fn working_table(&self, name: &str) -> TableName {
+        let schema = (self.1 == Purpose::Rehearse).then(|| "temp".to_owned());
+        TableName { schema, name: name.to_owned() }
     }
 
     fn fill<'a>(&'a self, staged: &str, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>> {
         Ok(Box::new(fill::Filler::new(&self.0, staged, plan)?))
     }
 
-    fn adopt(&self, staged: &str, plan: &Plan) -> Result<()> {
+    /// It would keep the one writer's place for as long as the file is read.
+    fn can_fill_in_place(&self, _: &Plan) -> bool {
+        false
+    }
+
+    fn fill_in_place<'a>(&'a self, _: &'a Plan) -> Result<Box<dyn Sink + 'a>> {
+        Err(Error::failed("SQLite stages every load"))
+    }
+
+    fn adopt(&self, staged: &TableName, plan: &Plan) -> Result<()> {
+        let staged = self.table(staged);
         // The modern rename checks every view, and fails on one that waits for this very table.
         self.0.script("PRAGMA legacy_alter_table = ON")?;
         let renamed =
@@ -84,9 +102,8 @@ impl Driver for SqliteDriver {
         self.0.script("PRAGMA legacy_alter_table = OFF").and(renamed)
     }
 
-    fn add_column(&self, table: &TableName, column: &Planned) -> Result<()> {
-        let (name, declared) = (quote(&column.stored.name), &column.stored.declared);
-        self.0.script(&format!("ALTER TABLE {} ADD COLUMN {name} {declared}", self.table(table)))
+    fn alter(&self, statement: &str) -> Result<()> {
+        self.0.script(statement)
     }
 
     /// SQLite has no statement for this. Rebuilding the table would drop its triggers and fire
@@ -128,31 +145,35 @@ impl Driver for SqliteDriver {
         sql.script(&format!("UPDATE {target} SET {name} = {value} WHERE {name} IS NOT NULL"))
     }
 
-    fn prepare_join(&self, staged: &str, columns: &[&str]) -> Result<()> {
-        if columns.is_empty() {
+    fn prepare_join(&self, table: &TableName, columns: &[&str], looked_up: bool) -> Result<()> {
+        if !looked_up {
             return Ok(());
         }
         let columns: Vec<_> = columns.iter().map(|column| quote(column)).collect();
-        self.0.script(&format!("CREATE INDEX {staged}_join ON {staged} ({})", columns.join(", ")))
+        self.0.script(&format!(
+            "CREATE INDEX {0}_join ON {0} ({1})",
+            table.name,
+            columns.join(", ")
+        ))
     }
 
     fn staged_value(&self, column: &Planned) -> String {
         format!("s.{}", quote(&column.stored.name))
     }
 
-    fn same_or_null(&self, left: &str, right: &str) -> String {
+    fn same_or_null(&self, _: &Planned, left: &str, right: &str) -> String {
         format!("{left} IS {right}")
     }
 
     fn unmatched(&self, staged: &str, table: &str, matched: &str) -> String {
         // A join gets an automatic index where the table has none; a subquery may not.
         format!(
-            "s.{LINE} NOT IN (SELECT s.{LINE} FROM {staged} AS s JOIN {table} AS t ON {matched})"
+            "s._rowid_ NOT IN (SELECT s._rowid_ FROM {staged} AS s JOIN {table} AS t ON {matched})"
         )
     }
 
-    fn write_clauses(&self) -> (&'static str, &'static str) {
+    fn clauses(&self) -> Clauses {
         // A table's own ON CONFLICT IGNORE or REPLACE would lose rows without a word.
-        ("OR ABORT", "")
+        Clauses { conflicts: "OR ABORT", overriding: "", locking: None, check_now: "" }
     }
 }

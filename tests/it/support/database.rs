@@ -2,10 +2,14 @@
 
 use std::path::PathBuf;
 
+use postgres::SimpleQueryMessage;
+use postgres::types::Type;
 use rusqlite::types::ValueRef;
 
 pub enum Database {
     Sqlite(PathBuf),
+    /// By its URL.
+    Postgres(String),
 }
 
 impl Database {
@@ -13,7 +17,19 @@ impl Database {
     pub fn setting(&self) -> String {
         match self {
             Self::Sqlite(_) => String::new(),
+            Self::Postgres(url) => format!("destination.url = '{url}'"),
         }
+    }
+
+    pub fn url(&self) -> String {
+        match self {
+            Self::Sqlite(path) => format!("sqlite:{}", path.display()),
+            Self::Postgres(url) => url.clone(),
+        }
+    }
+
+    pub fn client(&self) -> postgres::Client {
+        postgres::Client::connect(&self.url(), postgres::NoTls).unwrap()
     }
 
     #[track_caller]
@@ -22,6 +38,7 @@ impl Database {
             Self::Sqlite(path) => {
                 rusqlite::Connection::open(path).unwrap().execute_batch(statements).unwrap()
             }
+            Self::Postgres(_) => self.client().batch_execute(statements).unwrap(),
         }
     }
 
@@ -29,16 +46,22 @@ impl Database {
     pub fn rows(&self, query: &str) -> Vec<String> {
         match self {
             Self::Sqlite(path) => sqlite_rows(&rusqlite::Connection::open(path).unwrap(), query),
+            Self::Postgres(_) => postgres_rows(&mut self.client(), query),
         }
+    }
+
+    pub fn tables(&self) -> Vec<String> {
+        self.rows(match self {
+            Self::Sqlite(_) => "select name from sqlite_schema where type = 'table' order by 1",
+            Self::Postgres(_) => {
+                "select tablename from pg_tables where tableowner = user order by 1"
+            }
+        })
     }
 
     /// The working tables that loadgate has left.
     pub fn working_tables(&self) -> Vec<String> {
-        let names = match self {
-            Self::Sqlite(_) => {
-                self.rows("select name from sqlite_schema where type = 'table' order by 1")
-            }
-        };
+        let names = self.tables();
         let is_working =
             |name: &String| name.starts_with("_loadgate_stage") || name.starts_with("_loadgate_by");
         names.into_iter().filter(is_working).collect()
@@ -61,4 +84,27 @@ pub fn sqlite_rows(connection: &rusqlite::Connection, query: &str) -> Vec<String
         Ok((0..width).map(value).collect::<Vec<_>>().join("|"))
     };
     statement.query_map([], row).unwrap().map(Result::unwrap).collect()
+}
+
+/// Values are spelled as SQLite's are, so that one test serves both.
+#[track_caller]
+pub fn postgres_rows(client: &mut postgres::Client, query: &str) -> Vec<String> {
+    client.batch_execute("set timezone = 'UTC'").unwrap();
+    let statement = client.prepare(query).unwrap();
+    let row = |message: &SimpleQueryMessage| {
+        let SimpleQueryMessage::Row(row) = message else { return None };
+        let value = |(at, column): (usize, &postgres::Column)| match (
+            column.type_(),
+            row.get(at).unwrap_or(""),
+        ) {
+            (&Type::BOOL, text) => text.replace('t', "1").replace('f', "0"),
+            (&Type::NUMERIC, text) if text.contains('.') && text.len() < 17 => {
+                text.trim_end_matches('0').trim_end_matches('.').to_owned()
+            }
+            (&Type::TIMESTAMPTZ, text) => text.replace("+00", "Z"),
+            (_, text) => text.to_owned(),
+        };
+        Some(statement.columns().iter().enumerate().map(value).collect::<Vec<_>>().join("|"))
+    };
+    client.simple_query(query).unwrap().iter().filter_map(row).collect()
 }

@@ -1,14 +1,16 @@
 //! A scratch project, and short ways to look at what a command did.
 
 mod database;
+mod server;
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::SystemTime;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::Value;
 
-pub use self::database::Database;
+pub use self::database::{Database, postgres_rows};
+pub use self::server::{SHARED, Server};
 
 pub const A: &str = "id,qty\n1,5\n2,7\n";
 pub const B: &str = "id,qty\n2,8\n3,9\n";
@@ -19,6 +21,9 @@ macro_rules! on_every_destination {
     ($($name:ident),* $(,)?) => {
         mod on_sqlite {
             $(#[test] fn $name() { super::$name(&$crate::support::Site::new()) })*
+        }
+        mod on_postgres {
+            $(#[test] fn $name() { super::$name(&$crate::support::Site::postgres()) })*
         }
     };
 }
@@ -36,7 +41,14 @@ pub struct Ran {
 
 impl Ran {
     pub fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap();
+        Self::from(command.output().unwrap())
+    }
+
+    pub fn wait(child: Child) -> Self {
+        Self::from(child.wait_with_output().unwrap())
+    }
+
+    fn from(output: std::process::Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Self {
             code: output.status.code(),
@@ -57,6 +69,32 @@ impl Site {
         let folder = tempfile::tempdir().unwrap();
         fs_err::create_dir(folder.path().join("inbox")).unwrap();
         Self { database: Database::Sqlite(folder.path().join("warehouse.db")), folder }
+    }
+
+    pub fn postgres() -> Self {
+        Self::on(&SHARED)
+    }
+
+    pub fn on(server: &Server) -> Self {
+        let url = format!("postgres://loader@127.0.0.1:{}/{}", server.port, server.database());
+        let site = Self { database: Database::Postgres(url), ..Self::new() };
+        site.settings("");
+        site
+    }
+
+    pub fn is_postgres(&self) -> bool {
+        matches!(self.database, Database::Postgres(_))
+    }
+
+    /// Starts a command that stops at these failpoints, if any.
+    pub fn start(&self, args: &str, failpoints: &str) -> Child {
+        let mut command = self.command(args);
+        command
+            .env("FAILPOINTS", failpoints)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        command.spawn().unwrap()
     }
 
     pub fn path(&self, below: &str) -> PathBuf {
@@ -199,18 +237,22 @@ impl Site {
 
     /// The paths of the files below a folder, sorted.
     pub fn files(&self, folder: &str) -> Vec<String> {
-        fn walk(folder: &Path, found: &mut Vec<PathBuf>) {
-            for path in
-                fs_err::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path())
-            {
-                if path.is_dir() { walk(&path, found) } else { found.push(path) }
-            }
-        }
-        let (root, mut found) = (self.path(folder), Vec::new());
-        walk(&root, &mut found);
-        found.sort();
-        found.iter().map(|path| path.strip_prefix(&root).unwrap().display().to_string()).collect()
+        files_below(&self.path(folder))
     }
+}
+
+pub fn files_below(root: &Path) -> Vec<String> {
+    fn walk(folder: &Path, found: &mut Vec<PathBuf>) {
+        for path in
+            fs_err::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path())
+        {
+            if path.is_dir() { walk(&path, found) } else { found.push(path) }
+        }
+    }
+    let mut found = Vec::new();
+    walk(root, &mut found);
+    found.sort();
+    found.iter().map(|path| path.strip_prefix(root).unwrap().display().to_string()).collect()
 }
 
 pub fn text(value: &Value) -> String {
@@ -243,4 +285,19 @@ pub fn mentions(thing: impl ToString, words: &[&str]) {
 /// A header, and then `row(n)` for each n below `rows`.
 pub fn generated(header: &str, rows: usize, row: impl Fn(usize) -> String) -> String {
     std::iter::once(header.to_owned()).chain((0..rows).map(row)).map(|line| line + "\n").collect()
+}
+
+#[track_caller]
+pub fn eventually(mut condition: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < Duration::from_secs(90), "it never came to pass");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Ids below `rows` with this `qty`, padded so that the file takes the ways of large ones.
+pub fn large(rows: usize, qty: usize) -> String {
+    let padding = " ".repeat((5 << 20) / rows);
+    generated("id,qty", rows, |n| format!("{n},{qty}{padding}"))
 }

@@ -1,0 +1,173 @@
+//! What is measured, and against what.
+
+use std::process::Command;
+
+use crate::rig::Database::{self, Postgres, Sqlite};
+use crate::rig::{Measure, Rig, measure, table_definition};
+use crate::sales::{self, COLUMNS};
+
+type Side = fn(&Rig) -> Measure;
+
+pub struct Job {
+    pub name: &'static str,
+    pub ours: Side,
+    /// What it is compared with, if anything.
+    pub peer: Option<(&'static str, Side)>,
+}
+
+const REPLACE: &str = "mode = 'replace'";
+const UPSERT: &str = "mode = 'upsert'\nkey = 'order_id'";
+const SMALL_FILES: usize = 10_000;
+
+pub fn all() -> Vec<Job> {
+    let job = |name, ours: Side, peer| Job { name, ours, peer };
+    let versus = |name, ours, against, peer: Side| job(name, ours, Some((against, peer)));
+    vec![
+        versus("first-sqlite", |rig| first(rig, Sqlite, REPLACE), "sqlite3 .import", import),
+        versus("first-postgres", |rig| first(rig, Postgres, REPLACE), "psql \\copy", copy),
+        versus(
+            "replace-postgres",
+            |rig| second(rig, Postgres, REPLACE),
+            "\\copy, DELETE, INSERT",
+            copy_over,
+        ),
+        versus("validate", validate, "DuckDB's scan", scan),
+        versus(
+            "inferred-sqlite",
+            |rig| inferred(rig, Sqlite),
+            "with a contract",
+            |rig| first(rig, Sqlite, REPLACE),
+        ),
+        versus(
+            "inferred-postgres",
+            |rig| inferred(rig, Postgres),
+            "with a contract",
+            |rig| first(rig, Postgres, REPLACE),
+        ),
+        versus(
+            "upsert-sqlite",
+            |rig| upsert(rig, Sqlite, 1),
+            "into a tenth of the table",
+            |rig| upsert(rig, Sqlite, 10),
+        ),
+        versus(
+            "upsert-postgres",
+            |rig| upsert(rig, Postgres, 1),
+            "into a tenth of the table",
+            |rig| upsert(rig, Postgres, 10),
+        ),
+        job("small-files-sqlite", |rig| small_files(rig, Sqlite), None),
+        job("idle-sqlite", |rig| idle(rig, Sqlite), None),
+        job("small-files-postgres", |rig| small_files(rig, Postgres), None),
+        job("idle-postgres", |rig| idle(rig, Postgres), None),
+        job("tenfold-sqlite", |rig| tenfold(rig, Sqlite, REPLACE), None),
+        job("tenfold-key-sqlite", |rig| tenfold(rig, Sqlite, UPSERT), None),
+        job("tenfold-postgres", |rig| tenfold(rig, Postgres, REPLACE), None),
+        job("tenfold-key-postgres", |rig| tenfold(rig, Postgres, UPSERT), None),
+    ]
+}
+
+/// Loads one file into an empty database.
+fn afresh(rig: &Rig, database: Database, table: &str, file: &str) -> Measure {
+    rig.reset(database, table);
+    rig.load(file)
+}
+
+fn first(rig: &Rig, database: Database, table: &str) -> Measure {
+    afresh(rig, database, table, &rig.sales(1))
+}
+
+fn tenfold(rig: &Rig, database: Database, table: &str) -> Measure {
+    afresh(rig, database, table, &rig.file(rig.rows * 10, 1, 1))
+}
+
+const VIEW: &str = "create view totals as select division, sum(amount) from sales group by 1";
+
+fn second(rig: &Rig, database: Database, table: &str) -> Measure {
+    let next = rig.sales(2);
+    first(rig, database, table);
+    if database == Postgres {
+        rig.psql(&[VIEW]);
+    }
+    rig.settle(database);
+    rig.load(&next)
+}
+
+fn import(rig: &Rig) -> Measure {
+    let import = format!(".import --csv --skip 1 '{}' sales", rig.sales(1));
+    rig.reset(Sqlite, REPLACE);
+    measure(
+        Command::new("sqlite3")
+            .arg(rig.project().join("peer.db"))
+            .args([table_definition(), import]),
+    )
+}
+
+fn copy_into(table: &str, file: &str) -> String {
+    format!("\\copy {table} from '{file}' csv header")
+}
+
+fn copy(rig: &Rig) -> Measure {
+    let copy = copy_into("sales", &rig.sales(1));
+    rig.reset(Postgres, REPLACE);
+    rig.psql(&[&table_definition(), &copy])
+}
+
+fn copy_over(rig: &Rig) -> Measure {
+    let next = copy_into("incoming", &rig.sales(2));
+    copy(rig);
+    rig.psql(&[VIEW]);
+    rig.settle(Postgres);
+    let (stage, insert) =
+        ("create temp table incoming (like sales)", "insert into sales table incoming");
+    rig.psql(&["begin", stage, &next, "delete from sales", insert, "commit"])
+}
+
+fn validate(rig: &Rig) -> Measure {
+    let file = rig.sales(1);
+    rig.reset(Sqlite, REPLACE);
+    rig.loadgate(&["validate", &file, "--feed", "sales"])
+}
+
+fn scan(rig: &Rig) -> Measure {
+    let columns = COLUMNS.map(|(name, _, kind)| format!("'{name}': '{kind}'")).join(", ");
+    let query = format!(
+        "select count(columns(*)) from read_csv('{}', header = true, auto_detect = false, columns = {{{columns}}})",
+        rig.sales(1)
+    );
+    measure(Command::new("duckdb").args(["-c", &query]))
+}
+
+fn inferred(rig: &Rig, database: Database) -> Measure {
+    let file = rig.sales(1);
+    rig.reset(database, REPLACE);
+    rig.loadgate(&["load", &file, "--table", "inferred"])
+}
+
+/// Updates as many rows as are 1% of the full table, spread evenly over one that is `shrunk`.
+fn upsert(rig: &Rig, database: Database, shrunk: usize) -> Measure {
+    let changes = rig.file(rig.rows / 100, 100 / shrunk, 2);
+    afresh(rig, database, UPSERT, &rig.file(rig.rows / shrunk, 1, 1));
+    rig.settle(database);
+    rig.load(&changes)
+}
+
+fn small_files(rig: &Rig, database: Database) -> Measure {
+    rig.reset(database, "mode = 'append'");
+    let inbox = rig.project().join("inbox");
+    fs_err::create_dir(&inbox).unwrap();
+    for n in 0..SMALL_FILES {
+        sales::write(&inbox.join(format!("{n}.csv")), 20, 1, n as u64).unwrap();
+    }
+    rig.settle(database);
+    rig.loadgate(&["run"])
+}
+
+/// A run that finds nothing new among the small files.
+fn idle(rig: &Rig, database: Database) -> Measure {
+    let on_postgres = rig.project().join("loadgate.toml").exists();
+    if !rig.project().join("inbox").exists() || on_postgres != (database == Postgres) {
+        small_files(rig, database);
+    }
+    rig.loadgate(&["run"])
+}

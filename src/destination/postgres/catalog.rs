@@ -1,0 +1,137 @@
+//! PostgreSQL's types, and what its catalog says of a table.
+
+use crate::destination::{Existing, Referrer, StoredColumn};
+use crate::model::{Capacity, ColumnType, Error, Result, TableName};
+use crate::sql::{Row, Sql, params};
+
+/// The column that loadgate makes, spelled as `format_type` spells it.
+pub fn native(kind: ColumnType) -> StoredColumn {
+    let declared = |kind| match kind {
+        ColumnType::Text(None) => "text".to_owned(),
+        ColumnType::Text(Some(length)) => format!("character varying({length})"),
+        ColumnType::Integer => "bigint".to_owned(),
+        ColumnType::Boolean => "boolean".to_owned(),
+        ColumnType::Decimal(None) => "numeric".to_owned(),
+        ColumnType::Decimal(Some((precision, scale))) => format!("numeric({precision},{scale})"),
+        ColumnType::Float => "double precision".to_owned(),
+        ColumnType::Date => "date".to_owned(),
+        ColumnType::Time => "time without time zone".to_owned(),
+        ColumnType::Timestamp => "timestamp without time zone".to_owned(),
+        ColumnType::Timestamptz => "timestamp with time zone".to_owned(),
+    };
+    let (declared, base) = (declared(kind), declared(kind.unlimited()));
+    StoredColumn { declared, base, kind: Some(kind), ..StoredColumn::default() }
+}
+
+/// What a type holds exactly, given its modifier.
+fn holds(base: &str, modifier: i64) -> (Option<ColumnType>, Capacity) {
+    let sized = |kind, bits| (Some(kind), Capacity { bits, ..Capacity::default() });
+    let timed = |kind| {
+        let second_digits = u8::try_from(modifier).unwrap_or(6);
+        (Some(kind), Capacity { second_digits, ..Capacity::default() })
+    };
+    let size = u32::try_from(modifier - 4).ok();
+    // A scale may be negative or past the precision. Those are left to the narrowest reading.
+    let digits = |size: u32| {
+        let (precision, scale) = ((size >> 16) as u16, size as u16 & 0x7ff);
+        (scale < 0x400).then_some((precision.max(scale), scale))
+    };
+    match base {
+        "text" | "character varying" | "bpchar" => sized(ColumnType::Text(size), 64),
+        "smallint" => sized(ColumnType::Integer, 16),
+        "integer" => sized(ColumnType::Integer, 32),
+        "bigint" => sized(ColumnType::Integer, 64),
+        "boolean" => sized(ColumnType::Boolean, 64),
+        "numeric" => match size.map(digits) {
+            // It rounds to tens or more, which no contract's type does: every load is refused.
+            Some(None) => sized(ColumnType::Time, 64),
+            limits => sized(ColumnType::Decimal(limits.flatten()), 64),
+        },
+        "money" => sized(ColumnType::Decimal(Some((18, 2))), 64),
+        "real" => sized(ColumnType::Float, 32),
+        "double precision" => sized(ColumnType::Float, 64),
+        "date" => sized(ColumnType::Date, 64),
+        "time without time zone" => timed(ColumnType::Time),
+        "timestamp without time zone" => timed(ColumnType::Timestamp),
+        "timestamp with time zone" => timed(ColumnType::Timestamptz),
+        _ => (None, Capacity::default()),
+    }
+}
+
+/// Each column, with its type followed through any domains.
+const COLUMNS: &str = "
+    WITH RECURSIVE typed AS (
+        SELECT attnum, atttypid AS type, atttypmod AS modifier, attnotnull AS not_null,
+            atthasdef OR attidentity <> '' AS has_default
+        FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped
+        UNION ALL
+        SELECT attnum, typbasetype, typtypmod, not_null OR typnotnull,
+            has_default OR typdefault IS NOT NULL
+        FROM typed JOIN pg_type ON oid = type WHERE typtype = 'd')
+    SELECT attname, format_type(atttypid, atttypmod), format_type(type, -1), modifier, not_null,
+        has_default, attgenerated <> '', attidentity = 'a'
+    FROM typed JOIN pg_attribute a USING (attnum)
+    WHERE attrelid = $1 AND (SELECT typtype <> 'd' FROM pg_type WHERE oid = type) ORDER BY attnum";
+
+/// The foreign keys that point at the table or at its partitions, without their own partitions'.
+const REFERRERS: &str = "
+    SELECT n.nspname, c.relname, k.place, theirs.attname, ours.attname
+    FROM pg_constraint f
+    JOIN pg_class c ON c.oid = f.conrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+    CROSS JOIN unnest(f.conkey, f.confkey) WITH ORDINALITY AS k (their, our, place)
+    JOIN pg_attribute theirs ON (theirs.attrelid, theirs.attnum) = (f.conrelid, k.their)
+    JOIN pg_attribute ours ON (ours.attrelid, ours.attnum) = (f.confrelid, k.our)
+    WHERE f.contype = 'f' AND (f.conparentid = 0 OR NOT c.relispartition)
+        AND (f.confrelid = $1
+            OR f.conparentid = 0 AND f.confrelid IN (SELECT relid FROM pg_partition_tree($1::oid)))
+    ORDER BY f.oid, k.place";
+
+/// `table` is the name in SQL.
+pub fn describe(sql: &dyn Sql, table: &str) -> Result<Option<Existing>> {
+    let select = "SELECT oid::bigint, relkind::text,
+            relkind = 'r' AND NOT (relhassubclass OR relhasrules OR relrowsecurity OR relispartition)
+                AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid),
+            EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid) OR relkind = 'p'
+        FROM pg_class c WHERE oid = to_regclass($1)";
+    let Some(found) = sql.first(select, params![table])? else { return Ok(None) };
+    if !matches!(found.text(1).as_str(), "r" | "p") {
+        return Err(Error::refused(format!("{table} exists, and is not an ordinary table")));
+    }
+    let column = |row: &Row| {
+        let (kind, capacity) = holds(&row.text(2), row.integer(3).unwrap_or(-1));
+        StoredColumn {
+            name: row.text(0),
+            declared: row.text(1),
+            base: row.text(2),
+            kind,
+            capacity: Capacity { not_null: row.flag(4), ..capacity },
+            has_default: row.flag(5),
+            generated: row.flag(6),
+            fixed: row.flag(7),
+        }
+    };
+    let oid = params![found.integer(0)];
+    let columns = sql.query(COLUMNS, oid)?.iter().map(column).collect();
+    let mut referrers = Vec::<Referrer>::new();
+    for key in if found.flag(3) { sql.query(REFERRERS, oid)? } else { Vec::new() } {
+        let pair = (key.text(3), key.text(4));
+        match referrers.last_mut().filter(|_| key.count(2) > 1) {
+            Some(last) => last.columns.push(pair),
+            None => referrers.push(Referrer {
+                table: TableName { schema: key.optional(0), name: key.text(1) },
+                columns: vec![pair],
+            }),
+        }
+    }
+    Ok(Some(Existing { columns, referrers, passive: found.flag(2) }))
+}
+
+/// The statements that give a table what `schema` gives by default to those made in it.
+pub fn default_grants(sql: &dyn Sql, schema: &str, table: &str) -> Result<Vec<String>> {
+    let select = "SELECT format('GRANT %s ON %s TO %s%s', privilege_type, $2,
+            CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+            CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+        FROM pg_default_acl JOIN pg_namespace n ON n.oid = defaclnamespace, aclexplode(defaclacl)
+        WHERE nspname = $1 AND defaclobjtype = 'r' AND pg_get_userbyid(defaclrole) = current_user";
+    Ok(sql.query(select, params![schema, table])?.iter().map(|row| row.text(0)).collect())
+}

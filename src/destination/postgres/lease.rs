@@ -1,0 +1,126 @@
+//! Leases: one worker at a time on a feed or a table, among processes on any number of machines.
+//!
+//! A lease is a row that names its holder. A holder is alive for as long as it has an advisory
+//! lock, in a transaction that it keeps open and speaks in every few seconds. The server ends that
+//! transaction at once if the process dies, and after [`SILENCE`] if it freezes or is cut off. No
+//! clocks are compared, and a transaction's lock works behind a pooler, as a session's does not.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
+
+use crate::destination::Lease;
+use crate::model::{Error, Result};
+use crate::sql::postgres::{Pool, Pooled, error};
+use crate::sql::{Sql, params};
+
+const SILENCE: &str = "8s";
+const HEARTBEAT: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_millis(50);
+
+/// What a worker's transactions are called in `pg_stat_activity`.
+pub fn application_name(worker: i64) -> String {
+    format!("loadgate {worker}")
+}
+
+/// Shows that a worker is alive, until it is dropped.
+pub struct Heartbeat(#[allow(dead_code, reason = "closing it stops the thread")] Sender<()>);
+
+impl Heartbeat {
+    pub fn start(pool: &Arc<Pool>, worker: i64) -> Result<Self> {
+        let (pool, (stop, stopped)) = (pool.clone(), bounded(0));
+        let mut connection = Some(sign_in(&pool, worker)?);
+        std::thread::spawn(move || {
+            while stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
+                connection.take_if(|it| it.batch_execute("SELECT").is_err());
+                connection = connection.or_else(|| sign_in(&pool, worker).ok());
+            }
+        });
+        Ok(Self(stop))
+    }
+}
+
+fn sign_in(pool: &Arc<Pool>, worker: i64) -> Result<Pooled> {
+    let mut connection = pool.take()?;
+    connection.spoiled = true;
+    // Between its statements such a transaction has no snapshot, so it holds back no vacuum.
+    let script = format!(
+        "BEGIN ISOLATION LEVEL READ COMMITTED;
+        SET LOCAL idle_in_transaction_session_timeout = '{SILENCE}';
+        SELECT pg_advisory_xact_lock({worker})"
+    );
+    connection.batch_execute(&script).map_err(error)?;
+    Ok(connection)
+}
+
+pub struct RowLease<'a> {
+    sql: &'a dyn Sql,
+    name: String,
+    worker: i64,
+    /// Tells this lease from one that another thread of the same worker has on the same name.
+    ticket: i64,
+}
+
+impl<'a> RowLease<'a> {
+    pub fn take(sql: &'a dyn Sql, name: &str, worker: i64, wait: bool) -> Result<Option<Self>> {
+        let lease = Self { sql, name: name.to_owned(), worker, ticket: fastrand::i64(1..) };
+        while !lease.claim()? {
+            if lease.evict_the_dead()? {
+                continue;
+            } else if !wait {
+                return Ok(None);
+            }
+            std::thread::sleep(POLL);
+        }
+        Ok(Some(lease))
+    }
+
+    /// A lease means nothing after a server's crash, so its commits need not wait for the disk.
+    const UNSYNCED: &'static str = "set_config('synchronous_commit', 'off', true) = 'off'";
+
+    fn claim(&self) -> Result<bool> {
+        let insert = format!(
+            "INSERT INTO _loadgate_leases SELECT $1, $2, $3 WHERE {} ON CONFLICT DO NOTHING",
+            Self::UNSYNCED
+        );
+        let claim = || self.sql.execute(&insert, params![&self.name, self.worker, self.ticket]);
+        Ok(self.sql.transaction(claim)? > 0)
+    }
+
+    fn evict_the_dead(&self) -> Result<bool> {
+        let dead = "SELECT worker, ticket FROM _loadgate_leases
+            WHERE name = $1 AND pg_try_advisory_xact_lock_shared(worker)";
+        let Some(row) = self.sql.first(dead, params![&self.name])? else { return Ok(false) };
+        // Its last statement may still be running, with locks. This fails only under another role.
+        let _ = self.sql.query(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1",
+            params![application_name(row.integer(0).unwrap_or(0))],
+        );
+        let delete = "DELETE FROM _loadgate_leases WHERE name = $1 AND ticket = $2";
+        self.sql.transaction(|| self.sql.execute(delete, params![&self.name, row.integer(1)]))?;
+        Ok(true)
+    }
+}
+
+impl Lease for RowLease<'_> {
+    fn confirm(&self) -> Result<()> {
+        let select = "SELECT 1 FROM _loadgate_leases WHERE name = $1 AND ticket = $2 FOR KEY SHARE";
+        match self.sql.first(select, params![&self.name, self.ticket])? {
+            Some(_) => Ok(()),
+            None => Err(Error::failed(format!("another process has taken over {}", self.name))),
+        }
+    }
+}
+
+impl Drop for RowLease<'_> {
+    fn drop(&mut self) {
+        let delete = format!(
+            "DELETE FROM _loadgate_leases WHERE name = $1 AND ticket = $2 AND {}",
+            Self::UNSYNCED
+        );
+        // The second try has a new connection. Failing that, the lease ends with the heartbeat.
+        let release = || self.sql.execute(&delete, params![&self.name, self.ticket]);
+        let _ = release().or_else(|_| release());
+    }
+}

@@ -1,0 +1,54 @@
+//! The ledger's view of a connection, in a database that has schemas.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use super::{Engine, Row, Sql, Value, quote};
+use crate::model::Result;
+
+/// Looks for loadgate's own tables in one schema. The search path is left alone, since users'
+/// triggers and checks go by it.
+pub struct InSchema {
+    sql: Rc<dyn Sql>,
+    schema: String,
+}
+
+impl InSchema {
+    pub fn new(sql: Rc<dyn Sql>, schema: &str) -> Self {
+        Self { sql, schema: schema.to_owned() }
+    }
+
+    fn qualified(&self, sql: &str) -> String {
+        sql.replace(" _loadgate_", &format!(" {}._loadgate_", quote(&self.schema)))
+    }
+}
+
+impl Sql for InSchema {
+    fn engine(&self) -> Engine {
+        self.sql.engine()
+    }
+
+    fn schema(&self) -> &str {
+        &self.schema
+    }
+
+    fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
+        self.sql.execute(&self.qualified(sql), params)
+    }
+
+    fn query(&self, sql: &str, params: &[Value]) -> Result<Vec<Row>> {
+        self.sql.query(&self.qualified(sql), params)
+    }
+
+    fn script(&self, sql: &str) -> Result<()> {
+        self.sql.script(sql)
+    }
+
+    fn begin(&self) -> Result<()> {
+        self.sql.begin()
+    }
+
+    fn depth(&self) -> &Cell<u32> {
+        self.sql.depth()
+    }
+}

@@ -1,0 +1,131 @@
+//! Failures around a process that lives: a lost reply, a server's crash, a full disk.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::in_every_world;
+use super::world::{MODES, World};
+use crate::support::*;
+
+/// Relays to the shared server. While `armed`, it hangs up on a client whose receipt it has seen
+/// commit, before the client hears so.
+fn relay(armed: Arc<AtomicBool>) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let pump = |mut from: TcpStream,
+                mut to: TcpStream,
+                mut passes: Box<dyn FnMut(&str) -> bool + Send>| {
+        std::thread::spawn(move || {
+            let mut buffer = [0; 1 << 16];
+            while let Ok(read @ 1..) = from.read(&mut buffer)
+                && passes(&String::from_utf8_lossy(&buffer[..read]))
+                && to.write_all(&buffer[..read]).is_ok()
+            {}
+            let _ = (from.shutdown(Shutdown::Both), to.shutdown(Shutdown::Both));
+        })
+    };
+    std::thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let server = TcpStream::connect(("127.0.0.1", SHARED.port)).unwrap();
+            let (receipted, armed) = (Arc::new(AtomicBool::new(false)), armed.clone());
+            let seen = receipted.clone();
+            let asks = move |text: &str| {
+                seen.fetch_or(text.contains("published_order = "), Ordering::SeqCst);
+                true
+            };
+            let replies = move |text: &str| {
+                !(text.contains("COMMIT")
+                    && receipted.load(Ordering::SeqCst)
+                    && armed.swap(false, Ordering::SeqCst))
+            };
+            pump(client.try_clone().unwrap(), server.try_clone().unwrap(), Box::new(asks));
+            pump(server, client, Box::new(replies));
+        }
+    });
+    port
+}
+
+#[test]
+fn a_commit_whose_reply_is_lost_is_found_and_reported_as_published() {
+    in_every_world(5, |mut world| {
+        let (site, armed) = (world.site, Arc::new(AtomicBool::new(false)));
+        let (mut args, mut failpoints) = ("run".to_owned(), "publish.committed=return");
+        if site.is_postgres() {
+            let url = site
+                .database
+                .url()
+                .replace(&SHARED.port.to_string(), &relay(armed.clone()).to_string());
+            (args, failpoints) = (format!("run --destination {url}"), "");
+        }
+        for _ in 0..2 {
+            world.deliver(true);
+            armed.store(site.is_postgres(), Ordering::SeqCst);
+            mentions(Ran::wait(site.start(&args, failpoints)).exits(0).stdout, &["published"]);
+            assert!(!armed.load(Ordering::SeqCst), "no reply was lost");
+            world.recovers("a lost reply");
+        }
+    });
+}
+
+#[test]
+fn a_server_that_crashes_or_runs_out_of_room_loses_nothing() {
+    let server = Server::start("");
+    let sites = MODES.map(|_| Site::on(&server));
+    let mut worlds: Vec<_> =
+        sites.iter().zip(MODES).map(|(site, mode)| World::new(site, mode, 6)).collect();
+    for world in &mut worlds {
+        world.deliver(true);
+        world.recovers("a first load");
+    }
+    // The unlogged staged rows are gone after the first crash, with the process none the wiser.
+    for (failpoint, large) in
+        [("stage.finished", false), ("stage.written", true), ("publish.receipted", false)]
+    {
+        let pause = |world: &mut World| {
+            world.large = large;
+            world.deliver(true);
+            let mut run = world.site.start("run", &format!("{failpoint}=1*return(wait)"));
+            run.stderr.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+            run
+        };
+        let runs: Vec<_> = worlds.iter_mut().map(pause).collect();
+        server.crash("");
+        for (run, world) in runs.into_iter().zip(&worlds) {
+            Ran::wait(run).exits(1);
+            world.recovers(failpoint);
+        }
+    }
+
+    let site = Site::on(&server);
+    site.feed("replace", "columns = { id = 'integer', qty = 'text' }");
+    site.send("a.csv", A, "published");
+    server.crash(&format!("ulimit -f {}", (2 << 20) / 512));
+    let wide = generated("id,qty", 3000, |n| format!("{n},{}", "x".repeat(1000)));
+    mentions(&site.send("b.csv", wide, "failed")["reason"], &["could not extend file"]);
+    assert_eq!(site.table(), ["1|5", "2|7"]);
+    server.crash("");
+    site.one("run", "b.csv", "published");
+    assert_eq!((site.table().len(), site.database.working_tables()), (3000, vec![]));
+}
+
+/// A limit on the size of files fails a write just as a full disk does, and needs no privilege.
+#[test]
+fn a_disk_that_fills_at_any_point_loses_nothing() {
+    in_every_world(7, |mut world| {
+        let mut failures = 0;
+        for blocks in [100_000, 0, 70, 130, 260, 390, 520, 780, 1040] {
+            world.deliver(true);
+            let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" run");
+            let mut command = Command::new("sh");
+            command.args(["-c", &script, env!("CARGO_BIN_EXE_loadgate")]);
+            let ran = Ran::of(command.current_dir(world.site.path("")));
+            assert!(matches!(ran.code, Some(0 | 1)), "{}", ran.stderr);
+            failures += ran.code.unwrap();
+            world.recovers("a full disk");
+        }
+        assert!(failures >= if world.site.is_postgres() { 1 } else { 3 });
+    });
+}

@@ -1,0 +1,125 @@
+//! Promise 2: whatever happens to a run, the next one finishes the job, and no row is lost or doubled.
+
+mod faults;
+mod world;
+
+use std::os::unix::process::ExitStatusExt;
+use std::time::Instant;
+
+use self::world::{MODES, World};
+use crate::support::*;
+
+/// One between every two steps, in the order in which a good file meets them.
+const FAILPOINTS: [&str; 11] = [
+    "archive.written",
+    "archive.synced",
+    "arrival.recorded",
+    "table.leased",
+    "stage.written",
+    "stage.finished",
+    "publish.written",
+    "publish.receipted",
+    "publish.committed",
+    "after_load.marker_removed",
+    "after_load.file_removed",
+];
+const BAD_FILES_FAILPOINT: &str = "verdict.written";
+
+const SITES: [fn() -> Site; 2] = [Site::new, Site::postgres];
+
+/// Calls `test` with a world in each mode on each destination, side by side.
+fn in_every_world(seed: u64, test: impl Fn(World) + Sync) {
+    std::thread::scope(|scope| {
+        for (index, (site, mode)) in
+            SITES.iter().flat_map(|site| MODES.map(|mode| (site, mode))).enumerate()
+        {
+            let test = &test;
+            scope.spawn(move || test(World::new(&site(), mode, seed * 8 + index as u64)));
+        }
+    });
+}
+
+#[test]
+fn the_list_has_every_failpoint() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let source: String = files_below(&root)
+        .iter()
+        .map(|file| fs_err::read_to_string(root.join(file)).unwrap())
+        .collect();
+    let named = source.split("failpoint(\"").skip(1).filter_map(|rest| rest.split('"').next());
+    let listed = FAILPOINTS.into_iter().chain([BAD_FILES_FAILPOINT]);
+    assert_eq!(std::collections::BTreeSet::from_iter(named), listed.collect());
+}
+
+#[test]
+fn a_kill_at_any_failpoint_loses_and_doubles_nothing() {
+    in_every_world(1, |mut world| {
+        let points = FAILPOINTS.into_iter().chain([BAD_FILES_FAILPOINT]).map(|it| (it, false));
+        for (failpoint, large) in points.chain(FAILPOINTS[4..9].iter().map(|it| (*it, true))) {
+            world.large = large;
+            world.deliver(failpoint != BAD_FILES_FAILPOINT);
+            assert!(world.dies_at("run", failpoint), "{failpoint} was not reached");
+            world.recovers(failpoint);
+        }
+    });
+}
+
+#[test]
+fn a_first_load_that_is_killed_makes_its_table_once() {
+    for (site, failpoint) in
+        SITES.iter().flat_map(|site| FAILPOINTS[4..9].iter().map(move |it| (site(), it)))
+    {
+        let mut world = World::new(&site, "upsert", 2);
+        world.deliver(true);
+        assert!(world.dies_at("run", failpoint));
+        world.recovers(failpoint);
+    }
+}
+
+#[test]
+fn racing_runs_load_each_file_once() {
+    in_every_world(3, |mut world| {
+        for _ in 0..3 {
+            world.deliver(true);
+            for run in [(); 2].map(|()| world.site.start("run", "")) {
+                Ran::wait(run).exits(0);
+            }
+            world.recovers("a race");
+        }
+    });
+}
+
+/// `scripts/crash-test` runs this with many more kills.
+#[test]
+fn random_kills_lose_and_double_nothing() {
+    let setting =
+        |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
+    let (kills, seed): (u64, u64) = (setting("CRASH_KILLS", 64), setting("CRASH_SEED", 4));
+    println!("{kills} kills from seed {seed}");
+    in_every_world(seed, |mut world| {
+        let (mut left, mut usual) = (kills.div_ceil(8), std::time::Duration::ZERO);
+        while left > 0 {
+            world.large = world.rng.u8(..8) == 0;
+            let good = world.rng.u8(..6) > 0;
+            world.deliver(good);
+            // The run that mends one kill's damage may be killed in its turn.
+            for _ in 0..world.rng.u8(1..4) {
+                let died = if world.rng.bool() {
+                    let failpoint = FAILPOINTS[world.rng.usize(..FAILPOINTS.len())];
+                    let began = Instant::now();
+                    let died = world.dies_at("run", failpoint);
+                    usual = (usual + began.elapsed()) / 2;
+                    died
+                } else {
+                    let mut run = world.site.start("run", "");
+                    std::thread::sleep(usual.mul_f64(world.rng.f64() * 1.5));
+                    run.kill().unwrap();
+                    run.wait().unwrap().signal().is_some()
+                };
+                left = left.saturating_sub(died.into());
+                world.is_old_or_new();
+            }
+            world.recovers("random kills");
+        }
+    });
+}

@@ -1,0 +1,5 @@
+//! What is particular to PostgreSQL.
+
+mod connecting;
+mod sharing;
+mod tables;

@@ -132,7 +132,7 @@ fn validate(rig: &Rig) -> Measure {
 fn scan(rig: &Rig) -> Measure {
     let columns = COLUMNS.map(|(name, _, kind)| format!("'{name}': '{kind}'")).join(", ");
     let query = format!(
-        "select count(columns(*)) from read_csv('{}', header = true, auto_detect = false, columns = {{{columns}}})",
+        "select count(columns(*)) from read_csv('{}', header = true, auto_detect = false, escape = '\"', columns = {{{columns}}})",
         rig.sales(1)
     );
     measure(Command::new("duckdb").args(["-c", &query]))

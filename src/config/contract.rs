@@ -13,7 +13,7 @@ use super::files::{DateFrom, Files};
 use super::format::Format;
 use super::lint::lint_contract;
 use super::table::{Rejects, Table};
-use crate::model::decision::Mode;
+use crate::model::decision::{Mode, OnResend};
 use crate::model::{ColumnType, Error, NameFacts, Result, TableName, snake_case};
 
 /// A contract, `feeds/NAME.toml`. Only `[files] pattern` and `[table] mode` are needed.
@@ -63,6 +63,11 @@ impl Terms {
                 Some(_) => ColumnType::Date,
             },
         })
+    }
+
+    /// Whether a new version of a delivery adds to the earlier ones' rows.
+    pub fn versions_add_up(&self) -> bool {
+        self.table.mode == Mode::Append && self.files.on_resend == OnResend::Append
     }
 
     pub fn in_order(&self) -> bool {

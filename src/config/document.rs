@@ -108,6 +108,8 @@ fn reword(message: &str) -> String {
         format!("unknown key `{word}`: {}", suggestion(word, known.iter().copied()))
     } else if message.starts_with("unknown variant") {
         format!("unknown value `{word}`: {}", suggestion(word, known.iter().copied()))
+    } else if message.contains("expected newtype variant") {
+        "this takes a value of its own, as in { move = \"done\" } or { equals = \"x\" }".to_owned()
     } else if message.starts_with("missing field") {
         format!("the key `{word}` is missing")
     } else {

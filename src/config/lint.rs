@@ -32,6 +32,15 @@ fn lint_files(terms: &Terms, faults: &mut Vec<Fault>) {
     if files.pattern.is_empty() {
         fault("pattern", "a feed needs at least one pattern");
     }
+    for pattern in files.pattern.iter() {
+        let outside = |piece: &str| {
+            piece.split('{').next().is_some_and(|text| text.contains("%Y") || text.contains("%y"))
+        };
+        let spelled_out = pattern.parts().any(|part| part.to_lowercase().contains("yymm"));
+        if spelled_out || pattern.to_string().split('}').any(outside) {
+            fault("pattern", "a date in a name is written like {%Y%m%d}");
+        }
+    }
     if files.date_from == Some(DateFrom::Name) && !in_every_pattern(terms, "") {
         fault("date_from", "the pattern has no name date such as {%Y%m%d}");
     }
@@ -104,6 +113,11 @@ fn format_fault(format: &str, kind: ColumnType) -> Option<String> {
     };
     let lacks = if read.timestamp().is_some() {
         return None;
+    } else if format.contains(":%m")
+        || ["-%M-", "/%M/", "%M/%"].iter().any(|slip| format.contains(slip))
+            && !format.contains("%H-%M")
+    {
+        "%m for the month and %M for the minute"
     } else if kind.has_date() && read.to_date().is_err() {
         "a year, month and day, as in \"%d/%m/%Y\""
     } else if read.hour().is_some_and(|hour| hour != 15) {

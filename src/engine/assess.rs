@@ -1,16 +1,14 @@
 //! Judges a load without writing anything: the half of the pipeline that `validate` shares.
 
-use std::io::Read;
-
 use jiff::Timestamp;
 
 use super::fit::{Fit, Target};
 use super::session::View;
-use crate::archive::Content;
+
 use crate::config::Contract;
 use crate::destination::{Plan, Scope};
 use crate::ledger::Entry;
-use crate::model::decision::{Arrival, Decision, Mode, OnResend, Policy, Prior, decide};
+use crate::model::decision::{Arrival, Decision, Mode, OnResend, Policy, decide};
 use crate::model::wording::count;
 use crate::model::{Error, ErrorKind, Load, LoadId, Result, Status, TableName};
 use crate::read::{Open, Reading, Request, Tally};
@@ -109,7 +107,7 @@ impl View<'_> {
             delivery: entry.arrived.delivery.clone(),
             name_date: entry.arrived.facts.date.map(|date| date.at),
             again: entry.arrived.again,
-            grown_from: if may_grow { grown_from(job, &history)? } else { None },
+            grown_from: if may_grow { self.grown_from(job, &history)? } else { None },
             displaces_newer,
         };
         Ok(decide(&arrival, &Policy { mode, on_resend, today: self.project.today() }, &history))
@@ -162,19 +160,6 @@ impl<'a> Study<'a> {
             }
         }
     }
-}
-
-/// The standing version that the load begins with and goes on from.
-fn grown_from(job: Job, history: &[Prior]) -> Result<Option<LoadId>> {
-    let [file] = &job.entry.arrived.files[..] else { return Ok(None) };
-    let versions = history.iter().filter(|prior| prior.stands_for(&job.entry.arrived.delivery));
-    // Every file begins with an earlier one's bare header, and that repeats no row.
-    let mut shorter: Vec<_> =
-        versions.filter(|prior| prior.size < file.size && prior.rows > 0).collect();
-    shorter.sort_by_key(|prior| prior.id);
-    let Some(latest) = shorter.pop() else { return Ok(None) };
-    let start = Content::of(&mut (job.open)(file)?.take(latest.size), &mut std::io::sink())?;
-    Ok((start.sha256 == latest.sha256).then_some(latest.id))
 }
 
 /// Every reason why the rows that were read may not be published, as one error.

@@ -1,5 +1,6 @@
 //! `load`: given files, now, under a feed's contract or under none.
 
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::arrivals::{Candidate, into_sets};
@@ -131,12 +132,18 @@ impl Project {
                 && (files.pattern.iter().any(|it| it.matches(path)) || super::adhoc::is_usual(path))
         };
         let mut candidates = Vec::new();
-        for mut file in self.select(paths, options, &in_folder)? {
+        let selected = self.select(paths, options, &in_folder)?;
+        let mut namesakes = HashMap::<_, HashSet<_>>::new();
+        for file in &selected {
+            namesakes.entry(file.native.file_name()).or_default().insert(&file.native);
+        }
+        for mut file in selected.iter().cloned() {
             // Under the name that `run` would give it, so that both see one delivery.
             let below = source.as_ref().and_then(|source| file.native.strip_prefix(source).ok());
-            let name = below.or(file.native.file_name().map(Path::new)).unwrap_or(&file.native);
-            let given =
-                std::mem::replace(&mut file.path, name.to_string_lossy().replace('\\', "/"));
+            let alone = file.native.file_name().filter(|name| namesakes[&Some(*name)].len() == 1);
+            let name = below.or(alone.map(Path::new)).unwrap_or(Path::new(&file.path));
+            let name = name.to_string_lossy().replace('\\', "/");
+            let given = std::mem::replace(&mut file.path, name);
             let names = [file.path.as_str(), given.as_str()];
             let facts =
                 names.iter().find_map(|name| files.pattern.iter().find_map(|it| it.read(name)));
@@ -168,7 +175,7 @@ impl Project {
                 continue;
             }
             let full = self.folder.join(path);
-            let metadata = fs_err::metadata(&full).map_err(Error::config)?;
+            let metadata = fs_err::metadata(&full).map_err(|error| Error::of_path(path, &error))?;
             let shown = |path: PathBuf| Listed::of(path, &metadata).path;
             if !metadata.is_dir() {
                 // A link is known by its own name, in its folder's real place.
@@ -227,7 +234,7 @@ impl Session<'_> {
             matches!(it.load.status, Status::Pending | Status::Failed)
                 && it.contract == contract.hash
         });
-        let unfinished: std::collections::HashSet<_> = unfinished
+        let unfinished: HashSet<_> = unfinished
             .into_iter()
             .map(|it| (it.load.sha256, it.arrived.delivery, it.arrived.again))
             .collect();

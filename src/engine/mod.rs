@@ -8,6 +8,7 @@ mod adhoc;
 mod arrivals;
 mod assess;
 mod fit;
+mod growth;
 mod init;
 mod inspect;
 mod intake;

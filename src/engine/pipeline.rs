@@ -4,8 +4,8 @@ use super::assess::{Job, Outcome, Study, objections};
 use super::session::Session;
 use crate::config::Contract;
 use crate::destination::{Lease, Plan, Scope};
-use crate::ledger::Entry;
-use crate::model::decision::{Decision, Mode};
+use crate::ledger::{Entry, Reach};
+use crate::model::decision::{Decision, Mode, Prior};
 use crate::model::{Error, ErrorKind, Load, LoadId, Reject, Result, Status, failpoint};
 
 /// What a try has found so far, kept for the record even if a later step fails.
@@ -49,11 +49,13 @@ impl Session<'_> {
         let view = self.view();
         let decision = view.decide(job, None)?;
         if let Some((status, reason)) = view.turned_away(job, &decision) {
+            let is_duplicate = reason.starts_with("duplicate");
             found.load.end(status, reason);
-            return Ok(());
+            return if is_duplicate { self.withdraw_versions(job, queue, found) } else { Ok(()) };
         }
         let table = view.table(job)?;
         found.load.table = job.contract.table_for(&job.entry.arrived.facts)?.to_string();
+        self.guard_series(job, &found.load.table)?;
         let lease = self.lease_table(&table)?;
         failpoint("table.leased")?;
         let displaces = match &decision {
@@ -104,6 +106,54 @@ impl Session<'_> {
         failpoint("publish.committed")
     }
 
+    /// A sender who sends the published version again has withdrawn those that came after it.
+    fn withdraw_versions(&self, job: Job, queue: &dyn Lease, found: &mut Findings) -> Result<()> {
+        let Entry { arrived, load, .. } = job.entry;
+        let stands =
+            |prior: &Prior| prior.stands_for(&arrived.delivery) && prior.sha256 == load.sha256;
+        if job.contract.terms.versions_add_up()
+            || !self.ledger.priors(job.entry)?.iter().any(stands)
+        {
+            return Ok(());
+        }
+        self.ledger.transaction(|| {
+            queue.confirm().and_then(|()| self.supersede(job, Reach::Versions, found))
+        })
+    }
+
+    fn supersede(&self, job: Job, reach: Reach, found: &mut Findings) -> Result<()> {
+        found.superseded = self.ledger.supersede(job.entry, reach, self.project.now())?;
+        found.superseded.iter().try_for_each(|&id| self.destination.unstage(id))
+    }
+
+    /// Parts such as `a-b` and `a_b` give one table's name, and must not erase each other.
+    fn guard_series(&self, job: Job, table: &str) -> Result<()> {
+        let is_at_risk = job.contract.terms.table.mode == Mode::Replace
+            && !job.entry.arrived.facts.parts.is_empty();
+        match is_at_risk.then(|| self.ledger.rival_series(job.entry, table)).transpose()?.flatten()
+        {
+            Some(file) => Err(Error::refused(format!(
+                "the table {table} holds {file}, whose name has other parts"
+            ))
+            .with_hint("rename one of the two")),
+            None => Ok(()),
+        }
+    }
+
+    /// What a person might not expect of replacing these versions' rows.
+    fn displacement_warnings(&self, job: Job, displaces: &[LoadId]) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        for &id in displaces.iter().filter(|_| job.contract.terms.table.mode == Mode::Append) {
+            let earlier = self.ledger.entry(id)?;
+            let replaced = format!("it replaced the rows of load {id} ({})", earlier.load.file);
+            warnings.extend(match self.ledger.skipped_twin(&earlier)? {
+Some(twin) => Some(format!("{replaced}; {twin} was skipped for having those, and `loadgate load --again` loads it")),
+None => (job.entry.queue.feed().is_some() && earlier.load.file != job.entry.load.file).then_some(replaced),
+});
+        }
+        Ok(warnings)
+    }
+
     /// Gives up, with an error of kind `Held`, as soon as the rows are known to need staging.
     fn write_in_place(&self, job: Job, study: &mut Study) -> Result<Outcome> {
         let (give_up, mut rejected) = (|| Error::held("the rows must be staged"), 0);
@@ -147,6 +197,7 @@ impl Session<'_> {
         failpoint("publish.written")?;
         let (ledger, now) = (&self.ledger, self.project.now());
         (found.load.status, found.load.published_at) = (Status::Published, Some(now));
+        found.load.warnings.extend(self.displacement_warnings(job, displaces)?);
         let entry = Entry { load: found.load.clone(), ..job.entry.clone() };
         ledger.keep_contract(job.contract)?;
         if !ledger.settle(&entry, &found.rejects, now)? {
@@ -160,8 +211,12 @@ impl Session<'_> {
         if let Some(made) = &outcome.fit.made {
             ledger.note_made_table(&outcome.fit.plan.table, made)?;
         }
-        found.superseded = ledger.supersede(&entry, replaces, now)?;
-        found.superseded.iter().try_for_each(|&id| self.destination.unstage(id))?;
+        let reach = match replaces {
+            true => Reach::Earlier,
+            false if job.contract.terms.versions_add_up() => Reach::TurnedAway,
+            false => Reach::Versions,
+        };
+        self.supersede(job, reach, found)?;
         failpoint("publish.receipted")
     }
 

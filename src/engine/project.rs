@@ -39,7 +39,8 @@ impl Project {
     /// [`ErrorKind::Config`](crate::ErrorKind::Config), if the folder does not exist or
     /// `loadgate.toml` is wrong. A wrong contract is an error only when its feed is used.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
-        let folder = fs_err::canonicalize(folder.as_ref()).map_err(Error::config)?;
+        let folder = fs_err::canonicalize(folder.as_ref())
+            .map_err(|error| Error::of_path(folder.as_ref(), &error))?;
         let settings = Settings::read(&folder)?;
         let feeds = read_feeds(&folder, &settings)?;
         let zone = settings.timezone.clone().map_or_else(TimeZone::system, |zone| zone.0);

@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Report;
 use super::session::Session;
+use super::{Report, Waiting};
 use crate::config::Contract;
 use crate::destination::Lease;
 use crate::ledger::{Entry, Queue};
-use crate::model::decision::{Mode, OnResend};
+
 use crate::model::{Load, LoadId, Result, Status};
 
 /// Which of a queue's open loads to work on, beside those that are pending or failed.
@@ -24,13 +24,15 @@ fn delivery(entry: &Entry) -> (String, String) {
     (entry.arrived.facts.series(), entry.arrived.delivery.clone())
 }
 
-/// By file date and then name, but with a delivery's versions together and as they came.
-fn sort(entries: &mut [Entry]) {
+/// By file date and then name, but with a delivery's versions together and as they came. Where
+/// files load `in_order` they have the first version's place, and else the last one's.
+fn sort(entries: &mut [Entry], in_order: bool) {
     let mut places = HashMap::new();
     for entry in entries.iter() {
-        places
-            .entry(delivery(entry))
-            .or_insert((entry.arrived.file_date.at, entry.load.file.clone()));
+        let place = (entry.arrived.file_date.at, entry.load.file.clone());
+        if !(in_order && places.contains_key(&delivery(entry))) {
+            places.insert(delivery(entry), place);
+        }
     }
     entries.sort_by_cached_key(|entry| (places[&delivery(entry)].clone(), entry.id()));
 }
@@ -38,11 +40,8 @@ fn sort(entries: &mut [Entry]) {
 impl Turn<'_> {
     fn wants(&self, entry: &Entry, is_last_version: bool) -> bool {
         let changed = |contract: &Contract| {
-            let terms = &contract.terms;
             // An old version is only worth another try where versions add up.
-            let adds =
-                terms.table.mode == Mode::Append && terms.files.on_resend == OnResend::Append;
-            contract.hash != entry.contract && (is_last_version || adds)
+            contract.hash != entry.contract && (is_last_version || contract.terms.versions_add_up())
         };
         match entry.load.status {
             Status::Held | Status::Refused => self.retry && self.contract.is_some_and(changed),
@@ -62,12 +61,15 @@ impl Session<'_> {
         report: &mut Report,
     ) -> Result<()> {
         let mut entries = self.ledger.open_entries(queue)?;
+        if let Some(contract) = turn.contract {
+            entries.iter_mut().try_for_each(|entry| self.read_name_again(entry, contract))?;
+        }
         let last_versions: HashMap<_, _> =
             entries.iter().map(|entry| (delivery(entry), entry.id())).collect();
-        if turn.contract.is_some() {
-            sort(&mut entries);
-        }
         let in_order = turn.contract.is_some_and(|contract| contract.terms.in_order());
+        if turn.contract.is_some() {
+            sort(&mut entries, in_order);
+        }
         // For each table, the unsettled loads that later files wait behind.
         let mut blockers: HashMap<String, Vec<Entry>> = HashMap::new();
         let mut superseded = HashSet::<LoadId>::new();
@@ -88,7 +90,7 @@ impl Session<'_> {
             let excluded = self.project.is_excluded(&entry.load.file).is_some();
             match blocker.filter(|_| !excluded) {
                 _ if !wanted => {}
-                Some(blocker) => report.loads.extend(self.keep_waiting(&mut entry, blocker)?),
+                Some(blocker) => self.keep_waiting(&mut entry, blocker, report)?,
                 None => {
                     entry.arrived.any_age |= turn.ignore_dates;
                     let contract = match turn.contract {
@@ -108,16 +110,29 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Notes what a pending load waits for, and gives it if that is news.
-    fn keep_waiting(&self, entry: &mut Entry, blocker: &Entry) -> Result<Option<Load>> {
-        let Load { file, status, .. } = &blocker.load;
-        let reason =
-            Some(format!("waiting behind load {} ({file}), which is {status}", blocker.id()));
-        if entry.load.status != Status::Pending || entry.load.reason == reason {
-            return Ok(None);
+    /// A mended pattern may read another date or other parts from an open load's name.
+    fn read_name_again(&self, entry: &mut Entry, contract: &Contract) -> Result<()> {
+        let files = &contract.terms.files;
+        if entry.contract != contract.hash && entry.arrived.read_again(files) {
+            entry.load.file_date = entry.arrived.file_date.to_string();
+            self.ledger.rename(entry)?;
         }
-        entry.load.reason = reason;
+        Ok(())
+    }
+
+    /// Notes what a pending load waits for. The first time it is reported as a load.
+    fn keep_waiting(&self, entry: &mut Entry, blocker: &Entry, report: &mut Report) -> Result<()> {
+        let Load { file, status, .. } = &blocker.load;
+        let reason = format!("waiting behind load {} ({file}), which is {status}", blocker.id());
+        if entry.load.status != Status::Pending || entry.load.reason.as_ref() == Some(&reason) {
+            let (feed, file) =
+                (entry.load.feed.clone().unwrap_or_default(), entry.load.file.clone());
+            report.waiting.push(Waiting { feed, file, reason });
+            return Ok(());
+        }
+        entry.load.reason = Some(reason);
         self.ledger.transaction(|| self.ledger.settle(entry, &[], self.project.now()))?;
-        Ok(Some(entry.load.clone()))
+        report.loads.push(entry.load.clone());
+        Ok(())
     }
 }

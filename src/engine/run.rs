@@ -107,8 +107,9 @@ impl Project {
         })?;
 
         report.absorb(session.run_all(&feeds, &listings, options));
-        // Only now, since feeds may share a file.
-        for contract in feeds.iter().filter(|_| !self.is_rehearsal()) {
+        // Only now, since feeds may share a file; and a broken contract cannot say which are its own.
+        let may_tidy = !self.is_rehearsal() && self.feeds.values().all(Result::is_ok);
+        for contract in feeds.iter().filter(|_| may_tidy) {
             let tidied =
                 listings.of(contract).map_or(Ok(()), |listing| session.tidy(contract, listing));
             report.errors.extend(tidied.err().map(|error| self.feed_error(contract, error)));

@@ -90,9 +90,15 @@ impl Project {
                 let arrived =
                     Arrived { again: options.again, any_age: true, ..candidate.unhashed() };
                 let entry = self.entry(queue.clone(), &contract, arrived);
-                report
-                    .loads
-                    .push(visit.view().rehearse(entry, &contract, &|file| given.open(file)));
+                let mut load = visit.view().rehearse(entry, &contract, &|file| given.open(file));
+                let takes = |feed: &&Contract| {
+                    feed.terms.files.pattern.iter().any(|it| it.matches(&load.file))
+                };
+                let meant = self.enabled().find(takes).filter(|_| options.feed.is_none());
+                load.warnings.extend(meant.map(|feed| {
+                    format!("no contract was used; --feed {} holds it to that feed's", feed.name())
+                }));
+                report.loads.push(load);
             }
         }
         Ok(report)

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::from_json;
+use crate::config::{DateFrom, Files, Marker};
 use crate::model::{Delivered, Error, Load, LoadId, Moment, NameFacts, Result, Status, TableName};
 use crate::sql::Row;
 
@@ -48,6 +49,23 @@ pub struct Arrived {
 impl Arrived {
     pub fn size(&self) -> u64 {
         self.files.iter().map(|file| file.size).sum()
+    }
+
+    /// Reads a single file's name by today's pattern, and says whether that changed anything.
+    pub fn read_again(&mut self, files: &Files) -> bool {
+        let ([file], false) = (&mut self.files[..], matches!(files.marker, Some(Marker::Set(_))))
+        else {
+            return false;
+        };
+        let Some(facts) = files.read_name(&file.path).filter(|facts| *facts != file.facts) else {
+            return false;
+        };
+        if let (None | Some(DateFrom::Name), Some(date)) = (files.date_from, facts.date) {
+            self.file_date = date;
+        }
+        (self.delivery, file.facts, self.facts) =
+            (facts.delivery(&file.path), facts.clone(), facts);
+        true
     }
 
     /// A set's hash is that of its files' hashes, sorted, so their names make no difference.

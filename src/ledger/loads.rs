@@ -2,14 +2,24 @@
 
 use jiff::Timestamp;
 
-use super::entry::status;
 use super::{Entry, Ledger, Queue, to_json};
 use crate::config::Contract;
-use crate::model::decision::Prior;
+
 use crate::model::{CheckResult, Error, Load, LoadId, Reject, Result, Status};
 use crate::sql::{Row, Value, params};
 
 const OPEN: &str = "status IN ('pending', 'failed', 'held', 'refused', 'stale')";
+
+/// Which of its series' open loads one load makes pointless.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// The earlier versions of its delivery that were held, refused or stale.
+    TurnedAway,
+    /// All the earlier versions of its delivery.
+    Versions,
+    /// Every earlier file.
+    Earlier,
+}
 
 impl Ledger {
     /// Keeps a contract's text, so that a load can be read again as it was.
@@ -132,34 +142,53 @@ impl Ledger {
         Ok(())
     }
 
-    /// Settles the open loads that a newly published one makes pointless, and gives their ids:
-    /// the turned-away versions of its delivery and, if it `replaces` all, every earlier file.
-    pub fn supersede(&self, by: &Entry, replaces: bool, at: Timestamp) -> Result<Vec<LoadId>> {
-        let versions = "status IN ('held', 'refused', 'stale') AND delivery = $4 AND id < $3";
-        let earlier = match by.arrived.facts.date {
-            _ if !replaces => versions.to_owned(),
-            None => format!("{OPEN} AND (id < $3 OR {versions})"),
-            Some(date) => format!(
-                "{OPEN} AND (name_date < '{0}' OR (COALESCE(name_date, '{0}') = '{0}' AND id < $3) OR {versions})",
-                date.at
-            ),
-        };
+    /// Settles the open loads that `by` makes pointless, and gives their ids.
+    pub fn supersede(&self, by: &Entry, reach: Reach, at: Timestamp) -> Result<Vec<LoadId>> {
         let update = format!(
             "UPDATE _loadgate_loads SET status = 'skipped', finished_at = $5,
                 reason = $6 || COALESCE('; it was ' || status || ': ' || reason, '')
-            WHERE queue = $1 AND series = $2 AND {earlier} RETURNING id"
+            WHERE {} AND queue = $1 AND series = $2 RETURNING id",
+            match reach {
+                Reach::TurnedAway =>
+                    "status IN ('held', 'refused', 'stale') AND delivery = $4 AND id < $3"
+                        .to_owned(),
+                Reach::Versions => format!("{OPEN} AND delivery = $4 AND id < $3"),
+                Reach::Earlier =>
+                    format!("{OPEN} AND COALESCE(NULLIF(name_date, $7) < $7, id < $3)"),
+            }
         );
         let (series, reason) =
             (by.arrived.facts.series(), format!("superseded by load {}", by.id()));
+        let date = by.arrived.facts.date.map(|date| date.at.to_string());
         let params = params![
             by.queue.as_str(),
             series,
             by.id(),
             &by.arrived.delivery,
             at.to_string(),
-            reason
+            reason,
+            date
         ];
-        Ok(self.sql.query(&update, params)?.iter().filter_map(|row| row.integer(0)).collect())
+        let used = &params[..if reach == Reach::Earlier { 7 } else { 6 }];
+        Ok(self.sql.query(&update, used)?.iter().filter_map(|row| row.integer(0)).collect())
+    }
+
+    /// Notes that an open load's name reads differently under a new pattern.
+    pub fn rename(&self, entry: &Entry) -> Result<()> {
+        let update = "UPDATE _loadgate_loads SET series = $2, delivery = $3, name_date = $4,
+            file_date = $5, file_time = $6, arrival = $7 WHERE id = $1";
+        let Entry { arrived, load, .. } = entry;
+        let date = arrived.facts.date.map(|date| date.at.to_string());
+        let params = params![
+            entry.id(),
+            arrived.facts.series(),
+            &arrived.delivery,
+            date,
+            &load.file_date,
+            arrived.file_date.at.to_string(),
+            to_json(arrived)?
+        ];
+        self.sql.execute(update, params).map(drop)
     }
 
     /// Notes that the rows of these loads have given way to those of `by`.
@@ -173,51 +202,6 @@ impl Ledger {
         let update = "UPDATE _loadgate_loads SET displaced_by = $2
             WHERE queue = $1 AND status = 'published' AND displaced_by IS NULL AND id <> $2";
         self.sql.execute(update, params![queue.as_str(), by]).map(drop)
-    }
-
-    /// The part of the entry's series that the decision needs.
-    pub fn priors(&self, entry: &Entry) -> Result<Vec<Prior>> {
-        let rows = self.sql.query(
-            "SELECT id, status, sha256, size, delivery, name_date, rows_loaded, displaced_by
-            FROM _loadgate_loads
-            WHERE status IN ('published', 'discarded', 'rolled_back') AND id IN (
-                SELECT id FROM _loadgate_loads WHERE sha256 = $3 AND queue = $1 AND series = $2
-                UNION SELECT id FROM _loadgate_loads WHERE delivery = $4 AND queue = $1 AND series = $2
-                UNION SELECT id FROM (
-                    SELECT id FROM _loadgate_loads
-                    WHERE queue = $1 AND series = $2 AND status = 'published' AND name_date IS NOT NULL
-                    ORDER BY name_date DESC, id DESC LIMIT 1) AS newest)",
-            params![
-                entry.queue.as_str(),
-                entry.arrived.facts.series(),
-                &entry.load.sha256,
-                &entry.arrived.delivery
-            ],
-        )?;
-        let prior = |row: &Row| {
-            Ok(Prior {
-                id: row.integer(0).unwrap_or(0),
-                status: status(&row.text(1))?,
-                sha256: row.text(2),
-                size: row.count(3),
-                delivery: row.text(4),
-                name_date: row.optional(5).and_then(|date| date.parse().ok()),
-                rows: row.count(6),
-                displaced: row.integer(7).is_some(),
-            })
-        };
-        rows.iter().map(prior).collect()
-    }
-
-    /// The published loads of the entry's series whose name dates are later than its own.
-    pub fn newer_than(&self, entry: &Entry) -> Result<Vec<LoadId>> {
-        let Some(date) = entry.arrived.facts.date else { return Ok(Vec::new()) };
-        let rows = self.sql.query(
-            "SELECT id FROM _loadgate_loads
-            WHERE queue = $1 AND series = $2 AND status = 'published' AND name_date > $3",
-            params![entry.queue.as_str(), entry.arrived.facts.series(), date.at.to_string()],
-        )?;
-        Ok(rows.iter().filter_map(|row| row.integer(0)).collect())
     }
 
     pub(super) fn entries(&self, condition: &str, params: &[Value]) -> Result<Vec<Entry>> {

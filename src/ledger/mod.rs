@@ -6,6 +6,7 @@ mod entry;
 mod feeds;
 mod loads;
 mod schema;
+mod series;
 mod tables;
 
 use std::rc::Rc;
@@ -15,6 +16,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::entry::{Arrived, Entry, Queue};
 pub use self::feeds::Seen;
+pub use self::loads::Reach;
 pub use self::tables::MadeTable;
 use crate::model::{Error, Result};
 use crate::sql::Sql;

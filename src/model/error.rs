@@ -51,6 +51,16 @@ impl Error {
         Self::new(ErrorKind::Held, message)
     }
 
+    /// The error for a path that a person gave, and that leads nowhere.
+    pub(crate) fn of_path(path: &std::path::Path, error: &std::io::Error) -> Self {
+        match error.kind() {
+            std::io::ErrorKind::NotFound => {
+                Self::config(format!("{} does not exist", path.display()))
+            }
+            _ => Self::config(error),
+        }
+    }
+
     pub(crate) fn with_hint(mut self, hint: impl fmt::Display) -> Self {
         self.hint = Some(hint.to_string());
         self

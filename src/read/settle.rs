@@ -48,12 +48,15 @@ pub fn settle(
 ) -> Result<Settlement> {
     let numeric = || {
         columns.iter().zip(evidence).filter_map(|(column, seen)| match column.origin {
+            // A fraction among integers is a reject, and shows nothing.
+            Origin::Declared if column.kind == ColumnType::Integer => None,
             Origin::Declared => column.kind.is_number().then_some(seen),
             _ => (!seen[Sort::NotNumber].any() && !seen[Sort::Code].any()).then_some(seen),
         })
     };
-    let shows = |sort| numeric().any(|seen| seen[sort].any());
-    let file = File { format, point: shows(Sort::PointOnly), comma: shows(Sort::CommaOnly) };
+    let shown = |sort| numeric().map(|seen| seen[sort].count).sum();
+    let file =
+        File { format, delimiter, points: shown(Sort::PointOnly), commas: shown(Sort::CommaOnly) };
     let mut settlement = Settlement::default();
     for (column, seen) in columns.iter().zip(evidence) {
         let (marks, order) = (file.marks(seen), file.order(seen));
@@ -75,6 +78,15 @@ pub fn settle(
             }
             if declared_marks(format).is_none() && convention.marks.decimal == b',' {
                 settlement.settled.insert(format!("{}.decimal", column.name), ",".to_owned());
+                if file.commas < seen[Sort::EitherPoint].count {
+                    settlement.warnings.push(format!(
+                        "column {}: the point in {} was taken to mark thousands, going by only {}; \
+                         `decimal` under [format] settles it",
+                        column.name,
+                        seen[Sort::EitherPoint].example(),
+                        count(file.commas, "decimal comma")
+                    ));
+                }
             }
         } else if kind.has_date() {
             convention.order = order.map_err(blame)?;
@@ -91,13 +103,15 @@ pub fn settle(
 /// What the file as a whole declares and shows.
 struct File<'a> {
     format: &'a Format,
-    point: bool,
-    comma: bool,
+    delimiter: &'a str,
+    /// How many numbers can only have a decimal point, and only a comma.
+    points: u64,
+    commas: u64,
 }
 
 impl File<'_> {
     fn is_settled(&self) -> bool {
-        self.point || self.comma || declared_marks(self.format).is_some()
+        self.points + self.commas > 0 || declared_marks(self.format).is_some()
     }
 
     /// A column's own numbers decide; where they cannot, the other columns' do.
@@ -107,10 +121,21 @@ impl File<'_> {
             return Ok(point);
         }
         let (points, commas) = (seen[Sort::PointOnly].count, seen[Sort::CommaOnly].count);
-        let (shows_point, shows_comma) =
-            if points + commas > 0 { (points > 0, commas > 0) } else { (self.point, self.comma) };
+        let (shows_point, shows_comma) = if points + commas > 0 {
+            (points > 0, commas > 0)
+        } else {
+            (self.points > 0, self.commas > 0)
+        };
         let doubtful = match (shows_point, shows_comma) {
             (true, false) => return Ok(point),
+            // Where commas part the fields, a few in another column are too little to go by.
+            (false, true)
+                if commas == 0
+                    && self.delimiter == ","
+                    && self.commas < seen[Sort::EitherPoint].count =>
+            {
+                &seen[Sort::EitherPoint]
+            }
             (false, true) => return Ok(comma),
             (true, true) if !seen[Sort::EitherComma].any() => &seen[Sort::EitherPoint],
             _ => &seen[Sort::EitherComma],
@@ -137,7 +162,8 @@ impl File<'_> {
         let dates = seen[Sort::Any].count - seen[Sort::NotDate].count;
         if short.count * 2 > dates {
             return Err(Error::refused(format!("{} has a two-digit year", short.example()))
-                .with_hint("set format on the column, such as \"%d/%m/%y\""));
+                .with_hint("set `format` on the column to its spellings, where %y is such a year, %m the month \
+                 and %d the day"));
         }
         let doubt = match (day.any(), month.any()) {
             _ if self.format.date_order.is_some() => return Ok(self.format.date_order),

@@ -16,6 +16,13 @@ on_every_destination!(
     a_mended_contract_retries_what_it_turned_away,
     publishing_supersedes_what_it_makes_pointless,
     later_upserts_wait_until_a_held_file_is_sent_again,
+    a_failed_version_never_overwrites_its_correction,
+    growth_is_seen_from_any_version_and_in_a_set,
+    a_copy_whose_name_has_no_parts_is_still_a_duplicate,
+    replacing_another_files_rows_is_said_aloud,
+    two_series_never_replace_one_table,
+    sending_the_published_version_again_withdraws_a_held_one,
+    a_retry_goes_by_todays_pattern_and_spares_later_rows,
 );
 
 fn a_feed_whose_layout_drifts_loads_under_one_contract(site: &Site) {
@@ -189,4 +196,84 @@ fn later_upserts_wait_until_a_held_file_is_sent_again(site: &Site) {
     assert!(site.loads("run", 0).is_empty());
     site.send("t_20260301_fixed.csv", A, "published");
     assert_eq!(site.table(), ["1|5", "2|8", "3|9"]);
+}
+
+fn a_failed_version_never_overwrites_its_correction(site: &Site) {
+    site.feed("append", "files.on_resend = 'replace'");
+    site.deliver("t.csv", A);
+    Ran::wait(site.start("run", "publish.written=return")).exits(1);
+    site.deliver("t.csv", B);
+    Ran::wait(site.start("run", "publish.written=1*return")).exits(1);
+    assert!(site.loads("run", 0).is_empty());
+    assert_eq!(site.table(), ["2|8", "3|9"]);
+}
+
+fn growth_is_seen_from_any_version_and_in_a_set(site: &Site) {
+    site.feed("append", "files.on_resend = 'append'");
+    site.send("t.csv", A, "published");
+    site.send("t.csv", "id,qty\n9,9\n", "published");
+    mentions(&site.send("t.csv", format!("{A}3,3\n"), "held")["reason"], &["load 1"]);
+
+    let files =
+        "files = { pattern = 's_{%Y%m%d}*.txt', marker = 's_{%Y%m%d}.ok', on_resend = 'append' }";
+    site.write("feeds/s.toml", format!("{files}\ntable.mode = 'append'"));
+    for (part, content, status) in [("a", B, "published"), ("b", "id,qty\n4,4\n", "held")] {
+        site.deliver(&format!("s_20260301_{part}.txt"), content);
+        site.deliver("s_20260301.ok", part);
+        site.one("run", "s_20260301_a.txt", status);
+    }
+}
+
+fn a_copy_whose_name_has_no_parts_is_still_a_duplicate(site: &Site) {
+    site.feed("append", "files.pattern = 't_{region}.csv'");
+    site.send("t_eu.csv", A, "published");
+    site.load("copy.csv", A, "--feed t", "skipped");
+    site.write("jan/s.csv", B);
+    site.write("feb/s.csv", "id,qty\n4,4\n");
+    assert_eq!(site.statuses("load jan/s.csv feb/s.csv --feed t", 0), ["published"; 2]);
+}
+
+fn replacing_another_files_rows_is_said_aloud(site: &Site) {
+    site.feed(
+        "append",
+        "files.on_resend = 'replace'\nfiles.pattern = ['t_{%Y%m%d}*.csv', '*.csv']",
+    );
+    site.send("t_20260301_north.csv", "id,qty\n4,4\n", "published");
+    mentions(
+        &site.send("t_20260301_south.csv", "id,qty\n5,5\n", "published")["warnings"],
+        &["north"],
+    );
+    site.send("log.csv", A, "published");
+    site.send("log_old.csv", A, "skipped");
+    mentions(&site.send("log.csv", B, "published")["warnings"], &["log_old.csv", "--again"]);
+}
+
+fn two_series_never_replace_one_table(site: &Site) {
+    site.feed("replace", "files.pattern = '{entity}.csv'\ntable.name = '{entity}'");
+    site.send("a-b.csv", A, "published");
+    mentions(&site.send("a_b.csv", B, "refused")["reason"], &["a-b.csv"]);
+}
+
+fn sending_the_published_version_again_withdraws_a_held_one(site: &Site) {
+    site.feed("upsert", "table.key = 'id'");
+    site.send("t.csv", A, "published");
+    site.send("t.csv", "id,qty\n1,x\n", "held");
+    site.send("u.csv", B, "pending");
+    mentions(site.call("run", 0).stdout, &["u.csv: waiting behind load 2"]);
+    site.send("t.csv", A, "skipped");
+    assert_eq!((site.state(), site.table().len()), ("ok".into(), 3));
+}
+
+fn a_retry_goes_by_todays_pattern_and_spares_later_rows(site: &Site) {
+    site.feed("replace_by", "table.by = 'id'\nfiles.pattern = ['t_{%Y%d%m}.csv', '*.csv']");
+    site.send("t_20260102.csv", "id,qty\n7,1\n7,x\n", "held");
+    site.send("old.csv", "id,qty\n1,1\n1,x\n", "held");
+    site.send("new.csv", A, "published");
+    site.feed(
+        "replace_by",
+        "table.by = 'id'\nfiles.pattern = ['t_{%Y%m%d}.csv', '*.csv']\nrejects.max = 1",
+    );
+    let loads = site.loads("run", 3);
+    assert_eq!(loads[0]["file_date"], "2026-01-02");
+    assert_eq!(site.table(), ["1|5", "2|7", "7|1"]);
 }

@@ -133,3 +133,30 @@ fn a_file_past_a_limit_is_refused_by_name() {
     );
     mentions(&site.send("c.csv", "id,qty,a,b\n1,2,3,4\n", "refused")["reason"], &["[limits]"]);
 }
+
+#[test]
+fn thin_evidence_never_changes_a_value_silently() {
+    let site = Site::new();
+    site.feed(
+        "replace",
+        "columns = { n = 'integer', sizes = 'decimal', kg = 'decimal' }\nrejects.max = 1",
+    );
+    let file = |n, sizes, kg| format!("n,sizes,kg\n1,7,1.250\n2,7,2.500\n{n},{sizes},{kg}\n");
+    mentions(
+        &site.send("a.csv", file("3", "\"8,9\"", "1"), "refused")["reason"],
+        &["kg", "decimal"],
+    );
+    mentions(
+        &site.send("b.csv", file("3", "8", "\"1,5\""), "published")["warnings"],
+        &["1.250", "thousands"],
+    );
+    site.send("c.csv", file("\"1,5\"", "8", "1"), "published");
+    assert_eq!(site.rows("select sum(kg) from t"), ["3.75"]);
+    mentions(
+        &site.send("d.csv", "1,2,\nn,sizes,kg\n3,4,5\n", "refused")["reason"],
+        &["line 1", "skip = 1"],
+    );
+
+    site.feed("replace", "columns = { at = { type = 'time', format = '%H%M%S' } }");
+    assert_eq!(reject_lines(&site.send("e.csv", "at\n160059\n100060\n", "held")), [3]);
+}

@@ -168,3 +168,15 @@ fn a_lost_archive_is_filled_again_from_the_source() {
     site.feed("replace", "columns = { id = 'integer', qty = 'decimal' }");
     assert_eq!(site.statuses("run", 0), ["published"]);
 }
+
+#[test]
+fn no_file_is_removed_while_a_contract_that_may_want_it_is_broken() {
+    let site = Site::new();
+    site.feed("append", "files.after_load = 'delete'");
+    site.named_feed("other", "apend", "");
+    site.deliver("a.csv", A);
+    site.call("run", 2);
+    site.named_feed("other", "append", "");
+    site.one("run", "a.csv", "published");
+    assert!(site.files("inbox").is_empty());
+}

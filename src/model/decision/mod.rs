@@ -69,6 +69,7 @@ pub struct Arrival {
 #[derive(Clone, Debug)]
 pub struct Prior {
     pub id: LoadId,
+    pub file: String,
     pub status: Status,
     pub sha256: String,
     pub size: u64,
@@ -191,9 +192,10 @@ fn resent(arrival: &Arrival, policy: &Policy, versions: &[&Prior]) -> Option<Str
         // The same bytes only come this far with `--again`, and that is a person's word.
         (OnResend::Hold, None) if earlier.sha256 == arrival.sha256 => None,
         (OnResend::Hold, None) => Some(format!(
-            "it is a new version of load {}; set on_resend under [files] to \"replace\" that \
-             load's rows or \"append\" to them",
-            earlier.id
+            "it is a new version of load {} ({}); set on_resend under [files] to \"replace\" that \
+             load's rows or \"append\" to them. If the two are different files of one date, tell \
+             them apart with a {{part}} in the pattern",
+            earlier.id, earlier.file
         )),
     }
 }

@@ -28,6 +28,7 @@ fn deliver(arrival: &Arrival, policy: &Policy, history: &mut Vec<Prior>) -> Deci
             status: Status::Published,
             sha256: arrival.sha256.clone(),
             size: 1,
+            file: arrival.delivery.clone(),
             delivery: arrival.delivery.clone(),
             name_date: arrival.name_date,
             rows: 1,

@@ -11,6 +11,7 @@ use crate::model::wording::{count, quoted};
 use crate::model::{Error, Result};
 use crate::read::columns::Matcher;
 use crate::read::text::{State, Text, count_lines, last_line_start, line_end};
+use crate::read::values::looks_like_a_value;
 
 /// How far down a header is looked for, and how many rows show what the rows are like.
 const SAMPLE_ROWS: usize = 100;
@@ -222,9 +223,22 @@ impl Head {
         };
         if index > 0 {
             head.settled.insert("skip".to_owned(), (first.line - 1).to_string());
-            let doubtful = sample.rows[..index]
-                .iter()
-                .find(|row| matcher.is_none() || row.filled() >= head.headers.len());
+            let above = || sample.rows[..index].iter();
+            let is_as_wide = |row: &&Row| row.width == first.width && row.filled() > 1;
+            let is_data = |row: &&Row| matcher.is_some() && looks_like_a_value(&row.fields[0]);
+            if let Some(row) = above().filter(is_as_wide).find(is_data) {
+                let (line, header) = (row.line, first.line);
+                return Err(Error::refused(format!(
+                    "line {line} looks like data, but the header is below it, on line {header}"
+                ))
+                .with_hint(format!(
+                    "if it is not data, set skip = {} under [format]",
+                    header - 1
+                )));
+            }
+            let doubtful = above().find(|row| {
+                matcher.is_none() || is_as_wide(row) || row.filled() >= head.headers.len()
+            });
             head.warnings.extend(doubtful.map(|row| {
                 format!(
                     "the header was found on line {}, so line {} ({}) is not data; `skip` says \
@@ -289,7 +303,8 @@ fn foreign_kind(text: &str, state: State) -> Option<&'static str> {
         _ if any(&["pk\u{3}\u{4}"]) => "a zip archive or a workbook",
         ("\u{1f}", State::Malformed(0x8B)) => "a gzip archive",
         ("(", State::Malformed(0xB5)) => "a zstd archive",
-        _ if start.contains('\0') && !start.contains(['\n', '\r']) => {
+        _ if any(&["{\"", "[{"]) => "JSON",
+        _ if start.split(['\n', '\r']).next().is_some_and(|line| line.contains('\0')) => {
             "binary data, or UTF-16 without a byte-order mark (set encoding = \"utf-16le\")"
         }
         _ => return None,

@@ -57,7 +57,13 @@ pub fn formatted(text: &str, format: &str) -> Option<Spelled> {
     // The library lets `%Y` take `20`, and a run of digits be short, either of which misreads.
     let short_year =
         read.year().is_some_and(|year| year < 1000 && !text.contains(&format!("{year:04}")));
-    if short_year || fixed_length(format).is_some_and(|length| length != text.len()) {
+    // It also takes a 60th second for the 59th.
+    let is_the_second = |(at, _): (usize, &str)| {
+        let changed = format!("{}58{}", &text[..at], &text[at + 2..]);
+        BrokenDownTime::parse(format, changed).is_ok_and(|it| it.second() == Some(58))
+    };
+    let leaps = read.second() == Some(59) && text.match_indices("60").any(is_the_second);
+    if short_year || leaps || fixed_length(format).is_some_and(|length| length != text.len()) {
         return None;
     }
     let day = match read.year().or(read.iso_week_year()) {

@@ -46,16 +46,18 @@ pub fn all() -> Vec<Job> {
         ),
         versus(
             "upsert-sqlite",
-            |rig| upsert(rig, Sqlite, 1),
+            |rig| upsert(rig, Sqlite, 1, 10),
             "into a tenth of the table",
-            |rig| upsert(rig, Sqlite, 10),
+            |rig| upsert(rig, Sqlite, 10, 10),
         ),
         versus(
             "upsert-postgres",
-            |rig| upsert(rig, Postgres, 1),
+            |rig| upsert(rig, Postgres, 1, 10),
             "into a tenth of the table",
-            |rig| upsert(rig, Postgres, 10),
+            |rig| upsert(rig, Postgres, 10, 10),
         ),
+        job("upsert-scattered-sqlite", |rig| upsert(rig, Sqlite, 1, 100), None),
+        job("upsert-scattered-postgres", |rig| upsert(rig, Postgres, 1, 100), None),
         job("small-files-sqlite", |rig| small_files(rig, Sqlite), None),
         job("idle-sqlite", |rig| idle(rig, Sqlite), None),
         job("small-files-postgres", |rig| small_files(rig, Postgres), None),
@@ -144,9 +146,9 @@ fn inferred(rig: &Rig, database: Database) -> Measure {
     rig.loadgate(&["load", &file, "--table", "inferred"])
 }
 
-/// Updates as many rows as are 1% of the full table, spread evenly over one that is `shrunk`.
-fn upsert(rig: &Rig, database: Database, shrunk: usize) -> Measure {
-    let changes = rig.file(rig.rows / 100, 100 / shrunk, 2);
+/// Updates as many rows as are 1% of the full table, `step` apart, in one that is `shrunk`.
+fn upsert(rig: &Rig, database: Database, shrunk: usize, step: usize) -> Measure {
+    let changes = rig.file(rig.rows / 100, step, 2);
     afresh(rig, database, UPSERT, &rig.file(rig.rows / shrunk, 1, 1));
     rig.settle(database);
     rig.load(&changes)

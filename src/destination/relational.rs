@@ -1,7 +1,7 @@
 //! A destination made of any SQL database that has transactions.
 
 use super::change::Change;
-use super::{Destination, Existing, LOAD_ID, Lease, Plan, Planned, Scope};
+use super::{Destination, Existing, Lease, Plan, Planned, Scope};
 use crate::model::{ColumnType, LoadId, Result, Sink, TableName};
 use crate::sql::{Engine, Sql, quote};
 
@@ -24,7 +24,7 @@ pub trait Driver {
     /// Where one of loadgate's working tables is.
     fn working_table(&self, name: &str) -> TableName;
 
-    /// Makes the empty table `staged`, with the columns of [`staged_columns`], and fills it.
+    /// Makes the empty table `staged`, and fills it. Unless it is to be adopted, it has a [`LINE`].
     fn fill<'a>(&'a self, staged: &str, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>>;
 
     /// Whether [`Driver::fill_in_place`] can write the plan's columns.
@@ -69,12 +69,10 @@ pub struct Clauses {
     pub check_now: &'static str,
 }
 
-/// The staged table's columns in SQL, given each one's type. The last is the load's id if the
-/// table is to be adopted, and else the row's position.
-pub fn staged_columns(plan: &Plan, integer: &str, kind: impl Fn(&Planned) -> String) -> String {
+/// The plan's columns as a table's definition has them, given each one's type.
+pub fn column_definitions(plan: &Plan, kind: impl Fn(&Planned) -> String) -> String {
     let column = |planned: &Planned| format!("{} {}", quote(&planned.stored.name), kind(planned));
-    let last = format!("{} {integer}", quote(if plan.create { LOAD_ID } else { LINE }));
-    plan.columns.iter().map(column).chain([last]).collect::<Vec<_>>().join(", ")
+    plan.columns.iter().map(column).collect::<Vec<_>>().join(", ")
 }
 
 pub struct Relational<D>(pub D);
@@ -133,11 +131,7 @@ impl<D: Driver> Destination for Relational<D> {
     fn can_write_in_place(&self, plan: &Plan) -> bool {
         let needs_staged_rows = plan.merge || matches!(plan.scope, Scope::By(_));
         let changes_shape = plan.create || plan.index_key || !plan.reshapes.is_empty();
-        plan.large
-            && plan.passive
-            && !needs_staged_rows
-            && !changes_shape
-            && self.0.can_fill_in_place(plan)
+        plan.passive && !needs_staged_rows && !changes_shape && self.0.can_fill_in_place(plan)
     }
 
     fn write_in_place<'a>(&'a self, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>> {

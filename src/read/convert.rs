@@ -252,7 +252,7 @@ impl Converter<'_> {
                 };
                 if plain
                     && trusted
-                    && let Some(cell) = slot.parser.quick(bytes, span)
+                    && let Some(cell) = slot.parser.quick(bytes, row.onward(span), span)
                 {
                     cells.push(cell);
                     continue;
@@ -327,6 +327,11 @@ impl Row<'_> {
             Some(bytes) => bytes,
             None => self.str(span).as_bytes(),
         }
+    }
+
+    #[inline(always)]
+    fn onward(&self, span: Span) -> &[u8] {
+        self.text.as_bytes().get(span.range().start..).unwrap_or_default()
     }
 
     fn str(&self, span: Span) -> &str {

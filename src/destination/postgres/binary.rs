@@ -12,6 +12,7 @@ const MICROS_PER_DAY: i64 = 86_400_000_000;
 /// What follows the cells of each row.
 #[derive(Clone, Copy)]
 pub enum Last {
+    Nothing,
     Position,
     Load(LoadId),
 }
@@ -19,12 +20,15 @@ pub enum Last {
 /// Writes the batch's rows to its `wire`.
 pub fn encode(batch: &mut Batch, last: Last) {
     let mut out = Vec::with_capacity(batch.text.len() + batch.cells.len() * 10);
-    let count = (batch.width as i16 + 1).to_be_bytes();
+    let count = (batch.width as i16 + i16::from(!matches!(last, Last::Nothing))).to_be_bytes();
     for (cells, position) in batch.rows() {
         out.extend_from_slice(&count);
         cells.iter().for_each(|&cell| put_cell(batch, cell, &mut out));
-        let last = if let Last::Load(id) = last { id } else { position.0 as i64 };
-        put(&last.to_be_bytes(), &mut out);
+        match last {
+            Last::Nothing => {}
+            Last::Position => put(&position.0.to_be_bytes(), &mut out),
+            Last::Load(id) => put(&id.to_be_bytes(), &mut out),
+        }
     }
     batch.wire = out;
 }

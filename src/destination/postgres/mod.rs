@@ -15,7 +15,7 @@ use self::binary::Last;
 pub use self::catalog::native;
 use self::copy::{Copier, Copy};
 use self::lease::{Heartbeat, RowLease};
-use super::relational::{Clauses, Driver, Relational, staged_columns};
+use super::relational::{Clauses, Driver, LINE, Relational, column_definitions};
 use super::{Connected, Existing, LOAD_ID, Lease, Plan, Planned, Purpose};
 use crate::config::{DestinationSettings, Expanded};
 use crate::model::{ColumnType, Error, Result, Sink, TableName};
@@ -169,16 +169,16 @@ impl Driver for PostgresDriver {
         if plan.create {
             // Frozen rows are there for every snapshot, even one that is older than the table,
             // and no vacuum has to write them again. That takes one transaction, so one connection.
-            let columns = staged_columns(plan, "bigint", |it| it.stored.declared.clone());
+            let columns = column_definitions(plan, |it| it.stored.declared.clone());
             let before = format!("CREATE TABLE {staged} ({columns})");
-            let (statement, last) = (statement(", FREEZE"), Last::Load(plan.load));
+            let (statement, last) = (statement(", FREEZE"), Last::Nothing);
             return self.copy(Copy { before, statement, last, shared: false });
         }
-        let columns = staged_columns(plan, "bigint", |it| native(it.column.kind).base);
+        let columns = column_definitions(plan, |it| native(it.column.kind).base);
         let lasting = self.staging != "pg_temp";
         let (sql, unlogged) = (self.sql(), if lasting { "UNLOGGED" } else { "" });
         let create = format!(
-            "CREATE {unlogged} TABLE {staged} ({columns}) WITH (autovacuum_enabled = false)"
+            "CREATE {unlogged} TABLE {staged} ({columns}, {LINE} bigint) WITH (autovacuum_enabled = false)"
         );
         let shared = lasting && plan.large && sql.depth().get() == 0;
         if shared {
@@ -223,7 +223,14 @@ impl Driver for PostgresDriver {
             grants = catalog::default_grants(sql, schema, &table)?;
         }
         let name = quote(&plan.table.name);
-        sql.script(&format!("ALTER TABLE {moved} RENAME TO {name}; {}", grants.join(";")))
+        // A column that is added with a constant is not written into the rows that are there.
+        sql.script(&format!(
+            "ALTER TABLE {moved} ADD {LOAD_ID} bigint DEFAULT {};
+            ALTER TABLE {moved} ALTER {LOAD_ID} DROP DEFAULT;
+            ALTER TABLE {moved} RENAME TO {name}; {}",
+            plan.load,
+            grants.join(";")
+        ))
     }
 
     fn alter(&self, statement: &str) -> Result<()> {
@@ -265,7 +272,9 @@ impl Driver for PostgresDriver {
 
     fn prepare_join(&self, staged: &TableName, columns: &[&str], _: bool) -> Result<()> {
         let columns: Vec<_> = columns.iter().map(|column| quote(column)).collect();
-        self.sql().script(&format!("ANALYZE {} ({})", self.table(staged), columns.join(", ")))
+        // By default the planner would rather read a whole table than look up 1% of it.
+        let (staged, columns) = (self.table(staged), columns.join(", "));
+        self.sql().script(&format!("ANALYZE {staged} ({columns}); SET LOCAL random_page_cost = 1"))
     }
 
     fn staged_value(&self, column: &Planned) -> String {

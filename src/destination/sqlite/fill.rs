@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use rusqlite::types::ValueRef;
 
 use super::catalog::has_text_affinity;
-use crate::destination::relational::staged_columns;
-use crate::destination::{Plan, Planned};
+use crate::destination::relational::{LINE, column_definitions};
+use crate::destination::{LOAD_ID, Plan, Planned};
 use crate::model::{Batch, Cell, ColumnType, Prepare, Result, Sink, failpoint, quotient};
 use crate::sql::Sql;
 use crate::sql::sqlite::Sqlite;
@@ -39,8 +39,9 @@ impl<'a> Filler<'a> {
         // Staged rows need not survive a power cut: the publishing commit syncs them too.
         database.script("PRAGMA synchronous = NORMAL")?;
         database.begin()?;
-        let columns = staged_columns(plan, "INTEGER", |column| column.stored.declared.clone());
-        database.script(&format!("CREATE TABLE {staged} ({columns})"))?;
+        let columns = column_definitions(plan, |column| column.stored.declared.clone());
+        let last = if plan.create { LOAD_ID } else { LINE };
+        database.script(&format!("CREATE TABLE {staged} ({columns}, {last} INTEGER)"))?;
         Ok(filler)
     }
 

@@ -78,11 +78,15 @@ impl Parser {
         !self.formats.is_empty()
     }
 
-    /// The value of a field that is spelled in the commonest way. `span` is where it lies.
+    /// The value of a field that is spelled in the commonest way. `span` is where it lies,
+    /// and `onward` the bytes from there on, if they are at hand.
     #[inline(always)]
-    pub fn quick(&self, text: &[u8], span: Span) -> Option<Cell> {
+    pub fn quick(&self, text: &[u8], onward: &[u8], span: Span) -> Option<Cell> {
         let number = || {
-            number::plain(text, self.convention.marks.decimal)
+            let decimal = self.convention.marks.decimal;
+            let word = onward.first_chunk().filter(|_| (1..=8).contains(&text.len()));
+            word.and_then(|word| number::short(u64::from_le_bytes(*word), text.len(), decimal))
+                .or_else(|| number::plain(text, decimal))
                 .filter(|&(units, scale)| units.unsigned_abs() < self.bounds[usize::from(scale)])
         };
         match self.kind {

@@ -60,6 +60,31 @@ pub fn plain(text: &[u8], decimal: u8) -> Option<(i64, u8)> {
     Some((if negative { -units } else { units }, scale))
 }
 
+/// Like [`plain`], for up to eight bytes with no sign, which are the low `length` bytes of `word`.
+/// It has no loop, whose end the processor would fail to foresee at almost every value.
+#[inline(always)]
+pub fn short(word: u64, length: usize, decimal: u8) -> Option<(i64, u8)> {
+    const EACH: u64 = u64::from_le_bytes([1; 8]);
+    // Digits become 0 to 9, and move up to where they would be with leading zeros.
+    let mut digits = (word ^ (EACH * 0x30)) << (64 - length * 8);
+    let others = |digits: u64| (digits.wrapping_add(EACH * 0x76) | digits) & (EACH * 0x80);
+    let mut scale = 0;
+    if others(digits) != 0 {
+        let at = others(digits).trailing_zeros() & !7;
+        scale = (7 - at / 8) as u8;
+        if (digits >> at) as u8 != decimal ^ 0x30 || scale == 0 {
+            return None;
+        }
+        digits = (digits & (!0xff << at)) | ((digits & ((1 << at) - 1)) << 8);
+        if others(digits) != 0 {
+            return None;
+        }
+    }
+    let pairs = (digits.wrapping_mul(1 + (10 << 8)) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(1 + (100 << 16)) >> 16) & 0x0000_ffff_0000_ffff;
+    Some(((fours.wrapping_mul(1 + (10_000 << 32)) >> 32) as i64, scale))
+}
+
 /// `digits / 10^scale`, of any size. One is reused for all of a block's values.
 #[derive(Debug, Default)]
 pub struct Number {

@@ -116,11 +116,11 @@ proptest! {
     #[test]
     fn the_quick_path_agrees_with_the_careful_one(
         kind in prop::sample::select(&["integer", "decimal", "decimal(5,2)", "float", "date", "time", "timestamp"][..]),
-        text in "-?[0-9]{0,19}[.,]?[0-9]{0,4}|20[0-9]{2}-[01][0-9]-[0-3][0-9]( [0-2][0-9]:[0-6][0-9]:[0-6]0)?|[0-9a-fEjun:./ +()é-]{0,20}",
+        text in "[0-9.]{1,9}|-?[0-9]{0,19}[.,]?[0-9]{0,4}|20[0-9]{2}-[01][0-9]-[0-3][0-9]( [0-2][0-9]:[0-6][0-9]:[0-6]0)?|[0-9a-fEjun:./ +()é-]{0,20}",
     ) {
         let (parser, span) = (parser(kind, "", POINT), Span::default());
         let careful = parser.parse(&text, span, &mut Scratch::default());
-        if let Some(quick) = parser.quick(text.as_bytes(), span) {
+        if let Some(quick) = parser.quick(text.as_bytes(), format!("{text},9.9é999").as_bytes(), span) {
             prop_assert_eq!(Ok(quick), careful);
         }
     }

@@ -17,6 +17,9 @@ pub struct Job {
 
 const REPLACE: &str = "mode = 'replace'";
 const UPSERT: &str = "mode = 'upsert'\nkey = 'order_id'";
+const CHECKED: &str = "mode = 'replace'
+[[checks]]\nkind = 'rows'\nmax_change = '10%'
+[[checks]]\nkind = 'sum'\ncolumn = 'amount'\nby = 'division'\nmax_change = '10%'";
 const SMALL_FILES: usize = 10_000;
 
 pub fn all() -> Vec<Job> {
@@ -55,6 +58,18 @@ pub fn all() -> Vec<Job> {
             |rig| upsert(rig, Postgres, 1, 10),
             "into a tenth of the table",
             |rig| upsert(rig, Postgres, 10, 10),
+        ),
+        versus(
+            "checks-sqlite",
+            |rig| second(rig, Sqlite, CHECKED),
+            "with no checks",
+            |rig| second(rig, Sqlite, REPLACE),
+        ),
+        versus(
+            "checks-postgres",
+            |rig| second(rig, Postgres, CHECKED),
+            "with no checks",
+            |rig| second(rig, Postgres, REPLACE),
         ),
         job("upsert-scattered-sqlite", |rig| upsert(rig, Sqlite, 1, 100), None),
         job("upsert-scattered-postgres", |rig| upsert(rig, Postgres, 1, 100), None),

@@ -39,7 +39,7 @@ mod sql;
 pub use config::Contract;
 pub use engine::{LoadOptions, Project, Report, RunOptions, Waiting};
 pub use model::decision::Mode;
-pub use model::{CheckResult, Error, ErrorKind, Load, Reject, Result, Status};
+pub use model::{CheckResult, Error, ErrorKind, Load, Reject, Result, RuleCount, Status};
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

@@ -2,10 +2,11 @@
 //!
 //! A copy is `ab/abcd….zst`, which any `zstd -d` reads.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use fs_err::File;
 use sha2::{Digest, Sha256};
@@ -22,6 +23,8 @@ pub struct Archive {
     root: PathBuf,
     /// Folders with entries that a power cut could still lose.
     unsynced: Mutex<BTreeSet<PathBuf>>,
+    /// The shared lock, from a first copy until the copies are recorded.
+    writing: Mutex<Option<File>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,7 +49,7 @@ impl Content {
 
 impl Archive {
     pub fn new(root: PathBuf) -> Self {
-        Self { root, unsynced: Mutex::default() }
+        Self { root, unsynced: Mutex::default(), writing: Mutex::default() }
     }
 
     fn path(&self, sha256: &str) -> PathBuf {
@@ -57,7 +60,7 @@ impl Archive {
         self.root.join("incoming")
     }
 
-    /// Writers share this lock, so that a sweep cannot take a copy that is being written.
+    /// Writers share this lock, so that a sweep cannot take a copy before it is recorded.
     fn lock_file(&self) -> io::Result<File> {
         File::options().create(true).append(true).open(self.root.join("incoming.lock"))
     }
@@ -65,8 +68,9 @@ impl Archive {
     /// Copies a file in. It is durable after the next [`Archive::sync`].
     pub fn store(&self, bytes: &mut dyn Read, expected_size: u64) -> Result<Content> {
         self.make_folder(&self.incoming())?;
-        let lock = self.lock_file()?;
-        lock.lock_shared()?;
+        if let unlocked @ None = &mut *self.writing.lock().unwrap_or_else(PoisonError::into_inner) {
+            unlocked.insert(self.lock_file()?).lock_shared()?;
+        }
         let in_archive = |error| Error::failed(error).at("cannot write to the archive");
         let partial = tempfile::NamedTempFile::new_in(self.incoming()).map_err(in_archive)?;
         let mut encoder = zstd::Encoder::new(partial, LEVEL)?;
@@ -97,15 +101,12 @@ impl Archive {
     }
 
     fn touch(&self, folder: &Path) {
-        self.unsynced
-            .lock()
-            .unwrap_or_else(|poisoned| poisoned.into_inner())
-            .insert(folder.to_owned());
+        self.unsynced.lock().unwrap_or_else(PoisonError::into_inner).insert(folder.to_owned());
     }
 
     /// Makes every stored file durable.
     pub fn sync(&self) -> Result<()> {
-        let mut unsynced = self.unsynced.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut unsynced = self.unsynced.lock().unwrap_or_else(PoisonError::into_inner);
         // Windows cannot open a folder, and needs no such step.
         for folder in unsynced.iter().filter(|_| cfg!(unix)) {
             File::open(folder)?.sync_all()?;
@@ -122,23 +123,58 @@ impl Archive {
     pub fn open(&self, sha256: &str) -> Result<Box<dyn Read + Send>> {
         let path = self.path(sha256);
         let file = File::open(&path).map_err(|error| {
-            Error::failed(error).at("not in the archive").with_hint("deliver the file again")
+            Error::failed(error)
+                .at("not in the archive")
+                .with_hint("keep_days may have removed it; deliver the file again")
         })?;
         Ok(Box::new(Copy { bytes: zstd::Decoder::new(file)?, path }))
     }
 
-    /// Removes the partial copies of killed processes, unless a live one is writing.
+    /// Says that the ledger knows of every copy that was stored.
+    pub fn recorded(&self) {
+        self.writing.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+
+    /// The archive to itself, unless it is empty or a live process is writing to it.
+    fn lock_out_writers(&self) -> Result<Option<File>> {
+        self.recorded();
+        let lock = self.incoming().exists().then(|| self.lock_file()).transpose()?;
+        Ok(lock.filter(|lock| lock.try_lock().is_ok()))
+    }
+
+    /// Removes the partial copies of killed processes.
     pub fn sweep(&self) -> Result<()> {
-        if !self.incoming().exists() {
-            return Ok(());
-        }
-        let lock = self.lock_file()?;
-        if lock.try_lock().is_ok() {
-            for partial in fs_err::read_dir(self.incoming())? {
-                fs_err::remove_file(partial?.path())?;
+        let Some(_lock) = self.lock_out_writers()? else { return Ok(()) };
+        fs_err::read_dir(self.incoming())?
+            .try_for_each(|partial| Ok(fs_err::remove_file(partial?.path())?))
+    }
+
+    /// Removes the copies that were last stored more than `age` ago, but for those that are `needed`.
+    pub fn prune(
+        &self,
+        age: Duration,
+        needed: impl FnOnce() -> Result<HashSet<String>>,
+    ) -> Result<()> {
+        let Some(_lock) = self.lock_out_writers()? else { return Ok(()) };
+        let mut old = Vec::new();
+        for folder in fs_err::read_dir(&self.root)? {
+            let folder = folder?.path();
+            let is_ours = folder.is_dir() && folder.file_name().is_some_and(|name| name.len() == 2);
+            for copy in is_ours.then(|| fs_err::read_dir(folder)).transpose()?.into_iter().flatten()
+            {
+                let copy = copy?;
+                let sha256 =
+                    copy.path().file_stem().unwrap_or_default().to_string_lossy().into_owned();
+                let is_copy = sha256.len() == 64 && self.path(&sha256) == copy.path();
+                if is_copy && copy.metadata()?.modified()?.elapsed().is_ok_and(|since| since > age)
+                {
+                    old.push(sha256);
+                }
             }
         }
-        Ok(())
+        let needed = if old.is_empty() { HashSet::new() } else { needed()? };
+        old.retain(|sha256| !needed.contains(sha256));
+        old.iter().try_for_each(|sha256| Ok(fs_err::remove_file(self.path(sha256))?))
     }
 }
 

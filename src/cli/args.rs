@@ -6,6 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::flags::{Selection, Shape};
 use crate::config::When;
+use crate::engine::Ruling;
 
 #[derive(Parser)]
 #[command(
@@ -95,6 +96,7 @@ pub enum Command {
     /// Load every feed's new files, and finish what an earlier run left
     #[command(after_help = "Examples:
   loadgate run
+  loadgate run --dry-run
   loadgate run sales stock --json
   loadgate run --destination sqlite:rehearsal.db")]
     Run {
@@ -103,6 +105,9 @@ pub enum Command {
         /// Load stale files too
         #[arg(long)]
         ignore_dates: bool,
+        /// Say what would become of each file, and write nothing
+        #[arg(long)]
+        dry_run: bool,
         /// Load this many feeds side by side
         #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
         jobs: u16,
@@ -139,6 +144,60 @@ pub enum Command {
         /// The load's number
         id: i64,
     },
+    /// Publish a held load's good rows, and record who said so and why
+    #[command(after_help = "Example:\n  loadgate approve 42 --reason 'two branches have closed'")]
+    #[command(mut_arg("reason", |reason| reason.required(true)))]
+    Approve {
+        /// The load's number
+        id: i64,
+        #[command(flatten)]
+        who: Who,
+    },
+    /// End a load that is held, refused, stale or waiting, without publishing it
+    #[command(
+        after_help = "Example:\n  loadgate discard 42 --reason 'the sender will send it again'"
+    )]
+    Discard {
+        /// The load's number
+        id: i64,
+        #[command(flatten)]
+        who: Who,
+    },
+    /// Put a table back as it was before its last load
+    #[command(after_help = "Examples:
+  loadgate rollback sales --reason 'last week, sent again'
+  loadgate rollback sales --load 40")]
+    Rollback {
+        /// A feed, or a table that was loaded with none
+        feed: String,
+        /// Undo this load, whose rows no later one has touched [default: the last]
+        #[arg(long, value_name = "ID")]
+        load: Option<i64>,
+        /// Go on although the load's rows are no longer all in the table
+        #[arg(long)]
+        force: bool,
+        #[command(flatten)]
+        who: Who,
+    },
+    /// Rebuild a feed's table from the archive, under today's contract
+    #[command(after_help = "Examples:
+  loadgate replay sales --destination sqlite:trial.db    Try a changed contract on past files
+  loadgate replay sales")]
+    Replay {
+        /// The feed
+        feed: String,
+    },
+    /// Get a load's file back from the archive, as it was delivered
+    #[command(after_help = "Examples:
+  loadgate fetch 42
+  loadgate fetch 42 --out - | head")]
+    Fetch {
+        /// The load's number
+        id: i64,
+        /// A folder, a new file, or - for standard output
+        #[arg(long, short, value_name = "PATH", default_value = ".")]
+        out: PathBuf,
+    },
     /// Print a JSON Schema for editors, or the reference of every key
     #[command(after_help = "Example:\n  loadgate schema contract > contract.schema.json")]
     Schema {
@@ -152,6 +211,28 @@ pub enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(Args)]
+pub struct Who {
+    /// Why, for the record
+    #[arg(long, value_name = "TEXT", value_parser = not_blank)]
+    reason: Option<String>,
+    /// Who decides [default: this user]
+    #[arg(long, value_name = "NAME", value_parser = not_blank)]
+    by: Option<String>,
+}
+
+fn not_blank(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or("it is blank")
+}
+
+impl Who {
+    pub fn ruling(self) -> Ruling {
+        let by =
+            self.by.or_else(|| whoami::username().ok()).unwrap_or_else(|| "unknown".to_owned());
+        Ruling { by, reason: self.reason }
+    }
 }
 
 #[derive(Args)]

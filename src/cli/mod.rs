@@ -65,10 +65,31 @@ fn perform(command: Command, project: &Project, bar: &Bar, out: &Output) -> Resu
         bar.clear();
         Ok(summary::print(&report?, rehearsed, out))
     };
+    let alone = |load| Report::from(vec![load]);
     match command {
         Command::Load(args) => summarise(project.load(&args.paths, &args.how.options()), false),
-        Command::Run { feeds, ignore_dates, jobs } => {
-            summarise(project.run(&RunOptions { feeds, ignore_dates, jobs: jobs.into() }), false)
+        Command::Run { feeds, ignore_dates, dry_run, jobs } => summarise(
+            project.run(&RunOptions { feeds, ignore_dates, dry_run, jobs: jobs.into() }),
+            dry_run,
+        ),
+        Command::Approve { id, who } => {
+            summarise(project.approve(id, &who.ruling()).map(alone), false)
+        }
+        Command::Discard { id, who } => {
+            summarise(project.discard(id, &who.ruling()).map(alone), false)
+        }
+        Command::Rollback { feed, load, force, who } => {
+            summarise(project.rollback(&feed, load, force, &who.ruling()).map(alone), false)
+        }
+        Command::Replay { feed } => summarise(project.replay(&feed).map(Report::from), false),
+        Command::Fetch { id, out: place } => {
+            let files = project.fetch(id, &place)?;
+            if out.json && !files.is_empty() {
+                out.document(&serde_json::json!({ "files": files }));
+            } else {
+                files.iter().for_each(|file| out.note(&format!("Wrote {}", file.display())));
+            }
+            Ok(0)
         }
         Command::Validate(args) if args.paths.is_empty() => {
             validate_project(project, args.how.feed, out)

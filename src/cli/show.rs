@@ -4,6 +4,7 @@ use jiff::tz::TimeZone;
 
 use super::output::{Output, local_time, table};
 use super::summary::{counts, outcome};
+use crate::model::wording::count;
 use crate::{Load, Report, Status};
 
 pub fn history(loads: Vec<Load>, zone: &TimeZone, out: &Output) {
@@ -52,6 +53,12 @@ pub fn load(load: Load, zone: &TimeZone, out: &Output) {
         ("received", Some(local_time(load.received_at, zone))),
         ("published", load.published_at.map(|at| local_time(Some(at), zone))),
         (
+            "decided",
+            load.decided_by
+                .as_ref()
+                .map(|by| format!("{} by {by}", local_time(load.decided_at, zone))),
+        ),
+        (
             "rows",
             Some(format!(
                 "{read} read = {loaded} {kept} + {dropped} dropped + {rejected} rejected"
@@ -70,6 +77,13 @@ pub fn load(load: Load, zone: &TimeZone, out: &Output) {
         }
     };
     section("Warnings", load.warnings.clone());
+    section(
+        "Rules",
+        load.rules
+            .iter()
+            .map(|rule| format!("{}: fired {}", rule.name, count(rule.fired, "time")))
+            .collect(),
+    );
     let checks = load.checks.iter().map(|check| {
         format!(
             "{} {}: {}",
@@ -91,19 +105,20 @@ pub fn load(load: Load, zone: &TimeZone, out: &Output) {
 /// The commands that move a load on.
 pub fn next_steps(load: &Load) -> Vec<String> {
     let id = load.id.unwrap_or(0);
-    let mut steps = Vec::new();
-    if load.rows_rejected > 0 {
-        steps.push(format!("loadgate rejects {id}    writes out every rejected row"));
-    }
-    steps.extend(match (load.status, &load.feed) {
-        (Status::Held | Status::Refused, Some(feed)) => Some(format!(
-            "loadgate run    tries again once the file is sent again, or feeds/{feed}.toml changes"
-        )),
-        (Status::Stale, _) => {
-            Some("loadgate run --ignore-dates    loads it despite its age".to_owned())
-        }
-        (Status::Failed, _) => Some("loadgate run    tries it again".to_owned()),
-        _ => None,
+    let retry = load.feed.as_ref().map(|feed| {
+        format!("tries again once the file is sent again, or feeds/{feed}.toml changes")
     });
-    steps
+    let (held, refused) = (load.status == Status::Held, load.status == Status::Refused);
+    let steps = [
+        (load.rows_rejected > 0, format!("rejects {id}"), "writes out every rejected row"),
+        (held, format!("approve {id} --reason TEXT"), "publishes its good rows all the same"),
+        (load.status.needs_attention(), format!("discard {id}"), "drops it"),
+        (refused, format!("fetch {id}"), "gets the file back from the archive"),
+        ((held || refused) && retry.is_some(), "run".to_owned(), retry.as_deref().unwrap_or("")),
+        (load.status == Status::Stale, "run --ignore-dates".to_owned(), "loads it despite its age"),
+        (load.status == Status::Failed, "run".to_owned(), "tries it again"),
+    ];
+    let steps = || steps.iter().filter(|(applies, ..)| *applies);
+    let width = steps().map(|(_, command, _)| command.len()).max().unwrap_or(0);
+    steps().map(|(_, command, effect)| format!("loadgate {command:width$}  {effect}")).collect()
 }

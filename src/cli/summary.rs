@@ -131,7 +131,7 @@ fn print_trouble(report: &Report, out: &Output) {
             next_steps(load).into_iter().map(|step| format!("\n  {step}")).collect::<String>();
         let id = load.id.unwrap_or(0);
         out.hint(&format!(
-            "load {id} did not change the table {}. `loadgate show {id}` tells all.{steps}",
+            "load {id} is not in the table {}. `loadgate show {id}` tells all.{steps}",
             load.table
         ));
     }

@@ -7,11 +7,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
+use super::checks::Check;
 use super::columns::{self, ColumnSpec, Meta};
+use super::control::{Control, Location};
 use super::document::{Document, Fault};
 use super::files::{DateFrom, Files};
 use super::format::Format;
 use super::lint::lint_contract;
+use super::rules::Rule;
 use super::table::{Rejects, Table};
 use crate::model::decision::{Mode, OnResend};
 use crate::model::{ColumnType, Error, NameFacts, Result, TableName, snake_case};
@@ -35,6 +38,11 @@ pub struct Terms {
     pub table: Table,
     #[serde(default)]
     pub rejects: Rejects,
+    #[serde(default)]
+    pub rules: Vec<Rule>,
+    #[serde(default)]
+    pub checks: Vec<Check>,
+    pub control: Option<Control>,
 }
 
 /// How columns are inferred, when the contract has no `[columns]`.
@@ -68,6 +76,15 @@ impl Terms {
     /// Whether a new version of a delivery adds to the earlier ones' rows.
     pub fn versions_add_up(&self) -> bool {
         self.table.mode == Mode::Append && self.files.on_resend == OnResend::Append
+    }
+
+    /// The pattern of the sender's totals, if they are at `location`.
+    pub fn control_at(&self, location: Location) -> Option<&regex::Regex> {
+        self.control.as_ref()?.at(location)
+    }
+
+    pub fn enabled_checks(&self) -> impl Iterator<Item = &Check> {
+        self.checks.iter().filter(|check| check.is_enabled())
     }
 
     pub fn in_order(&self) -> bool {

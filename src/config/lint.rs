@@ -19,6 +19,9 @@ pub(super) fn lint_contract(contract: &Contract) -> Vec<Fault> {
     contract.terms.format.lint(&mut faults);
     lint_columns(&contract.terms, &mut faults);
     lint_table(contract, &mut faults);
+    super::rules::lint(&contract.terms, &mut faults);
+    super::checks::lint(&contract.terms, &mut faults);
+    contract.terms.control.iter().for_each(|control| control.lint(&contract.terms, &mut faults));
     faults
 }
 
@@ -137,6 +140,14 @@ pub(super) fn unknown_column(terms: &Terms, name: &str) -> Option<String> {
         .then(|| format!("there is no column `{name}`: {}", suggestion(name, stored())))
 }
 
+/// Likewise for a column of the file, which may be one that is ignored.
+pub(super) fn not_in_file(terms: &Terms, name: &str) -> Option<String> {
+    match terms.columns.get(name) {
+        Some(column) => column.meta.as_ref().map(|_| format!("`{name}` is not read from the file")),
+        None => unknown_column(terms, name),
+    }
+}
+
 fn lint_table(contract: &Contract, faults: &mut Vec<Fault>) {
     let (terms, table) = (&contract.terms, &contract.terms.table);
     let mut fault = |key, message: String| faults.push(Fault::new(&["table", key], message));
@@ -156,6 +167,9 @@ fn lint_table(contract: &Contract, faults: &mut Vec<Fault>) {
         _ => {}
     }
 
+    if table.restore_on_hold && table.mode != Mode::Replace {
+        fault("restore_on_hold", "`restore_on_hold` is for mode = \"replace\"".into());
+    }
     let template = contract.table_template();
     let parts = terms.files.series_parts();
     let written = template.to_string();

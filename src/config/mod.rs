@@ -3,24 +3,30 @@
 //! These types are the one source of the parser, the JSON Schemas and the reference page, so
 //! their doc comments are written for the person who edits the files.
 
+mod checks;
 mod columns;
 mod contract;
+mod control;
 mod document;
 mod files;
 mod format;
 mod lint;
 mod pattern;
 pub mod reference;
+mod rules;
 mod scalars;
 mod settings;
 mod table;
 
+pub use checks::{Check, CheckKind, Severity};
 pub use columns::{ColumnSpec, Meta};
 pub use contract::{Contract, Terms};
+pub use control::{Control, Location};
 pub use files::{AfterLoad, DateFrom, Files, Marker, Window};
 pub use format::{DateOrder, ExtraColumns, Format};
 pub use lint::lint_project;
 pub use pattern::Pattern;
-pub use scalars::{Expanded, When};
+pub use rules::{Condition, Rule};
+pub use scalars::{Expanded, Percent, When};
 pub use settings::{DestinationSettings, Limits, PoolSettings, Settings};
 pub use table::{Duplicates, EmptyKeys};

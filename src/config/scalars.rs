@@ -97,6 +97,26 @@ impl<'de> Deserialize<'de> for Literal {
     }
 }
 
+/// A regular expression, in which `^` and `$` go by lines.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Expression(pub regex::Regex);
+
+literal_schema!(Expression, { "type": "string" });
+
+impl TryFrom<String> for Expression {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let built = regex::RegexBuilder::new(&text).multi_line(true).crlf(true).build();
+        built.map(Self).map_err(|error| {
+            let error = error.to_string();
+            let cause = error.rsplit("error: ").next().unwrap_or("");
+            format!("`{text}` is not a regular expression: {cause}")
+        })
+    }
+}
+
 /// A date or a time, which is in the project's time zone unless it has an offset.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "Literal")]

@@ -79,6 +79,9 @@ impl Default for PoolSettings {
 pub struct Archive {
     /// A folder. Default: `".loadgate/archive"`.
     pub url: Option<Expanded>,
+    /// A run removes the copies that were last delivered more than this many days ago, but for
+    /// those that a load still needs. Default: they are kept for ever.
+    pub keep_days: Option<u16>,
 }
 
 /// A place that files come from.

@@ -38,6 +38,17 @@ pub struct Table {
     /// Let a file with no rows empty the table in replace mode. Default: false, and it is held.
     #[serde(default)]
     pub allow_empty: bool,
+    /// In replace mode, a held or refused file also resets the table to the last good load, whatever
+    /// has been done to it since. Default: false.
+    #[serde(default)]
+    pub restore_on_hold: bool,
+    /// How many of each series' loads can be rolled back. Default: 3.
+    #[serde(default = "three")]
+    pub rollback_depth: u16,
+}
+
+fn three() -> u16 {
+    3
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]

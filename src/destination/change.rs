@@ -6,35 +6,36 @@
 
 use std::ops::RangeInclusive;
 
-use sha2::{Digest, Sha256};
-
 use super::relational::{Clauses, Driver, LINE};
-use super::{LOAD_ID, Plan, Planned, Referrer, Reshape, Scope};
-use crate::model::wording::{count, list, quoted};
-use crate::model::{Error, ErrorKind, LoadId, Position, Result, TableName};
+use super::shape::{drop_key_index, index_key};
+use super::{LOAD_ID, Plan, Planned, Reshape, Scope};
+
+use crate::model::{ErrorKind, LoadId, Result, TableName};
 use crate::sql::{Sql, quote};
 
 pub struct Change<'a> {
-    driver: &'a dyn Driver,
-    sql: &'a dyn Sql,
-    plan: &'a Plan,
-    table: String,
-    staged: String,
+    pub(super) driver: &'a dyn Driver,
+    pub(super) sql: &'a dyn Sql,
+    pub(super) plan: &'a Plan,
+    pub(super) table: String,
+    pub(super) staged: String,
     stage: TableName,
+    /// The table whose values say which rows are in a [`Scope::By`].
+    pub(super) by_source: String,
 }
 
-fn joined(items: impl IntoIterator<Item = String>, separator: &str) -> String {
+pub(super) fn joined(items: impl IntoIterator<Item = String>, separator: &str) -> String {
     items.into_iter().collect::<Vec<_>>().join(separator)
 }
 
-fn name(column: &Planned) -> String {
+pub(super) fn name(column: &Planned) -> String {
     quote(&column.stored.name)
 }
 
 impl<'a> Change<'a> {
     pub fn new(driver: &'a dyn Driver, plan: &'a Plan, stage: TableName) -> Self {
         let (table, staged) = (driver.table(&plan.table), driver.table(&stage));
-        Self { driver, sql: driver.sql(), plan, table, staged, stage }
+        Self { driver, sql: driver.sql(), plan, table, by_source: staged.clone(), staged, stage }
     }
 
     pub fn publish(&self, rows: u64) -> Result<()> {
@@ -58,7 +59,9 @@ impl<'a> Change<'a> {
 
     /// Gives the table its new shape, and removes the rows that give way.
     pub fn make_room(&self) -> Result<()> {
-        self.drop_key_index()?;
+        if self.plan.index_key {
+            drop_key_index(self.driver, &self.plan.table)?;
+        }
         // Old values need no new type if they are about to go.
         let clears_first = self.plan.scope == Scope::All && !self.plan.merge;
         if !clears_first {
@@ -66,20 +69,6 @@ impl<'a> Change<'a> {
         }
         self.with_scope(|scope| self.clear(scope))?;
         if clears_first { self.reshape() } else { Ok(()) }
-    }
-
-    /// Why fewer rows were written than were read.
-    fn shortfall(&self, written: u64, rows: u64) -> Result<Error> {
-        let staged = self.sql.number(&format!("SELECT count(*) FROM {}", self.staged), &[])? as u64;
-        Ok(match staged == rows {
-            true => Error::held(format!(
-                "the table took only {written} of {}: a trigger or rule on it skips the others",
-                count(rows, "row")
-            )),
-            false => {
-                Error::failed(format!("only {staged} of {} are still staged", count(rows, "row")))
-            }
-        })
     }
 
     pub fn displaced_loads(&self) -> Result<Vec<LoadId>> {
@@ -90,7 +79,10 @@ impl<'a> Change<'a> {
         })
     }
 
-    fn columns(&self, places: &'a [usize]) -> impl Iterator<Item = &'a Planned> + use<'a> {
+    pub(super) fn columns(
+        &self,
+        places: &'a [usize],
+    ) -> impl Iterator<Item = &'a Planned> + use<'a> {
         let plan = self.plan;
         places.iter().map(|&place| &plan.columns[place])
     }
@@ -107,35 +99,17 @@ impl<'a> Change<'a> {
         })
     }
 
-    fn key_index(&self) -> String {
-        format!("_loadgate_key_{}", &hex::encode(Sha256::digest(self.plan.table.to_string()))[..16])
-    }
-
-    fn drop_key_index(&self) -> Result<()> {
-        if !self.plan.index_key {
-            return Ok(());
-        }
-        let index = TableName { name: self.key_index(), ..self.plan.table.clone() };
-        self.driver.alter(&format!("DROP INDEX IF EXISTS {}", self.driver.table(&index)))
-    }
-
     fn index_key(&self) -> Result<()> {
-        if !self.plan.index_key || self.plan.key.is_empty() {
-            return Ok(());
-        }
-        // An index stays with a table that its owner has renamed, and would keep the name.
-        self.drop_key_index()?;
-        let columns = joined(self.columns(&self.plan.key).map(name), ", ");
-        let create =
-            format!("CREATE UNIQUE INDEX {} ON {} ({columns})", self.key_index(), self.table);
-        self.sql.script(&create).map_err(|error| match error.kind() {
-            ErrorKind::Held => error.at("the table's rows are not unique under the new `key`"),
-            _ => error,
-        })
+        let key = if self.plan.index_key { self.names(&self.plan.key) } else { Vec::new() };
+        index_key(self.driver, &self.plan.table, &key)
+    }
+
+    fn names(&self, places: &'a [usize]) -> Vec<&'a str> {
+        self.columns(places).map(|column| column.stored.name.as_str()).collect()
     }
 
     /// A condition that `t` and `s` agree on these columns.
-    fn matched(&self, places: &[usize], nulls_match: bool) -> String {
+    pub(super) fn matched(&self, places: &[usize], nulls_match: bool) -> String {
         let same = |&place: &usize| {
             let column = &self.plan.columns[place];
             let (stored, staged) =
@@ -148,12 +122,12 @@ impl<'a> Change<'a> {
         joined(places.iter().map(same), " AND ")
     }
 
-    fn same_key(&self) -> String {
+    pub(super) fn same_key(&self) -> String {
         self.matched(&self.plan.key, self.plan.empty_keys_match)
     }
 
     /// Calls `work` with a condition on `t` that picks the rows in the plan's scope.
-    fn with_scope<T>(&self, work: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+    pub(super) fn with_scope<T>(&self, work: impl FnOnce(&str) -> Result<T>) -> Result<T> {
         let by = match &self.plan.scope {
             Scope::Nothing => return work("1 = 0"),
             Scope::All => return work("1 = 1"),
@@ -170,10 +144,9 @@ impl<'a> Change<'a> {
         let columns = joined(self.columns(by).map(name), ", ");
         self.sql.script(&format!(
             "CREATE TABLE {values} AS SELECT DISTINCT {columns} FROM {}",
-            self.staged
+            self.by_source
         ))?;
-        let names: Vec<_> = self.columns(by).map(|column| column.stored.name.as_str()).collect();
-        self.driver.prepare_join(&working, &names, true)?;
+        self.driver.prepare_join(&working, &self.names(by), true)?;
         let any_null =
             joined(self.columns(by).map(|column| format!("{} IS NULL", name(column))), " OR ");
         let has_nulls =
@@ -198,12 +171,14 @@ impl<'a> Change<'a> {
         let Self { plan, table, staged, .. } = self;
         let mut doomed = scope.to_owned();
         if plan.merge {
-            let key: Vec<_> =
-                self.columns(&plan.key).map(|column| column.stored.name.as_str()).collect();
+            let key = self.names(&plan.key);
             let looked_up = plan.scope != Scope::Nothing;
             self.driver.prepare_join(&self.stage, &key, looked_up)?;
             doomed +=
                 &format!(" AND NOT EXISTS (SELECT 1 FROM {staged} AS s WHERE {})", self.same_key());
+        }
+        if plan.keeps {
+            self.keep(scope)?;
         }
         let at_risk = plan.scope != Scope::Nothing && !plan.referrers.is_empty();
         if let Some(locking) = self.driver.clauses().locking.filter(|_| at_risk) {
@@ -219,57 +194,8 @@ impl<'a> Change<'a> {
         }
     }
 
-    /// Fails if the load would delete a row that `referrer` refers to, or change what it refers by.
-    fn spare(&self, referrer: &Referrer, doomed: &str) -> Result<()> {
-        let Self { plan, table, staged, .. } = self;
-        let refers =
-            |(theirs, ours): &(String, String)| format!("r.{} = t.{}", quote(theirs), quote(ours));
-        let shown = joined(
-            referrer.columns.iter().map(|(_, ours)| format!("CAST(t.{} AS TEXT)", quote(ours))),
-            ", ",
-        );
-        let referred = format!(
-            "SELECT {shown} FROM {table} AS t JOIN {} AS r ON {}",
-            self.driver.table(&referrer.table),
-            joined(referrer.columns.iter().map(refers), " AND ")
-        );
-        let is_referred = |place: &usize| {
-            let column = &plan.columns[*place];
-            column.updated && referrer.columns.iter().any(|(_, ours)| *ours == column.stored.name)
-        };
-        let changeable =
-            (0..plan.columns.len()).filter(is_referred).filter(|place| !plan.key.contains(place));
-        let changeable: Vec<usize> = changeable.collect();
-        let mut queries = Vec::new();
-        if plan.scope != Scope::Nothing {
-            queries.push(format!("{referred} WHERE {doomed} LIMIT 1"));
-        }
-        if plan.merge && !changeable.is_empty() {
-            let (key, kept) = (self.same_key(), self.matched(&changeable, true));
-            queries
-                .push(format!("{referred} JOIN {staged} AS s ON {key} WHERE NOT ({kept}) LIMIT 1"));
-        }
-        for query in queries {
-            let Some(row) = self.sql.first(&query, &[])? else { continue };
-            let values = referrer.columns.iter().enumerate();
-            let values =
-                list(values.map(|(at, (_, ours))| format!("{ours} = {}", quoted(&row.text(at)))));
-            let message = format!(
-                "the table {} refers to the row with {values}, which this load would remove",
-                referrer.table
-            );
-            return Err(match plan.merge {
-                true => Error::held(message)
-                    .with_hint("keep that row in the file, or remove what refers to it"),
-                false => Error::refused(message)
-                    .with_hint("set `key` under [table], so that rows are updated in place"),
-            });
-        }
-        Ok(())
-    }
-
     /// Writes the staged rows, or those at some positions, and says how many rows changed.
-    fn write(&self, positions: Option<RangeInclusive<u64>>) -> Result<u64> {
+    pub(super) fn write(&self, positions: Option<RangeInclusive<u64>>) -> Result<u64> {
         let Self { plan, table, staged, driver, .. } = self;
         let Clauses { conflicts, overriding, check_now, .. } = driver.clauses();
         let mut wanted = match positions {
@@ -309,50 +235,5 @@ impl<'a> Change<'a> {
         );
         changed += self.sql.execute(&insert, &[])?;
         self.sql.script(check_now).map(|()| changed)
-    }
-
-    /// Finds the first row that the database will not take, by writing halves. What it writes is
-    /// undone with the transaction.
-    fn blame_row(&self, error: Error) -> Result<Error> {
-        let staged = &self.staged;
-        let bounds =
-            self.sql.first(&format!("SELECT min({LINE}), max({LINE}) FROM {staged}"), &[])?;
-        let (mut low, mut high) = bounds.map_or((0, 0), |row| (row.count(0), row.count(1)));
-        let error = loop {
-            let middle = low + (high - low) / 2;
-            match self.sql.transaction(|| self.write(Some(low..=middle))) {
-                // No one row is at fault.
-                Ok(_) if middle == high => {
-                    return Ok(error.at("the table does not take these rows"));
-                }
-                Ok(_) => low = middle + 1,
-                Err(error) if error.kind() != ErrorKind::Held => return Err(error),
-                Err(error) if low == middle => break error,
-                Err(_) => high = middle,
-            }
-        };
-        let shown: Vec<_> = match self.plan.key.is_empty() {
-            true => self.plan.columns.iter().take(4).collect(),
-            false => self.columns(&self.plan.key).collect(),
-        };
-        let values =
-            joined(shown.iter().map(|column| format!("CAST({} AS TEXT)", name(column))), ", ");
-        let row =
-            self.sql.first(&format!("SELECT {values} FROM {staged} WHERE {LINE} = {low}"), &[])?;
-        let value = |at| {
-            row.as_ref()
-                .and_then(|row| row.optional(at))
-                .map_or("empty".to_owned(), |text| quoted(&text))
-        };
-        let values = list(
-            shown.iter().enumerate().map(|(at, c)| format!("{} = {}", c.column.name, value(at))),
-        );
-        let position = Position(low);
-        let error = error
-            .at(format_args!("line {} ({values}) breaks a rule of the table", position.line()));
-        Ok(match &self.plan.files[..] {
-            [_] => error,
-            files => error.at(files.get(position.file()).map_or("", String::as_str)),
-        })
     }
 }

@@ -1,19 +1,25 @@
 //! The tables. A destination carries out a [`Plan`] atomically, and decides nothing.
 
+mod blame;
 mod change;
 mod plan;
 mod postgres;
+mod referrers;
 mod relational;
+mod shape;
 mod sqlite;
+mod undo;
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub use self::plan::{Existing, LOAD_ID, Plan, Planned, Referrer, Reshape, Scope, StoredColumn};
+pub use self::plan::{
+    Existing, Former, LOAD_ID, Plan, Planned, Referrer, Reshape, Scope, StoredColumn,
+};
 use crate::config::{DestinationSettings, Expanded};
-use crate::model::{ColumnType, Error, LoadId, Result, Sink, TableName};
-use crate::sql::Sql;
+use crate::model::{ColumnType, Error, LoadId, Result, Sink, TableName, Undo};
+use crate::sql::{Query, Rows, Sql};
 
 pub trait Destination {
     /// Becomes the only worker on `name`, among all processes. If another is, it waits for its
@@ -31,7 +37,16 @@ pub trait Destination {
     /// The name by which the load's staged rows can be queried.
     fn staged_name(&self, load: LoadId) -> String;
 
+    /// Drops the load's staged rows, and any spare ones.
     fn unstage(&self, load: LoadId) -> Result<()>;
+
+    fn unstage_spare(&self, load: LoadId) -> Result<()>;
+
+    /// A query of the plan's staged rows, under the contract's names, readied to be read.
+    fn staged_rows(&self, plan: &Plan) -> Result<String>;
+
+    /// Streams the rows of a user's query, which can change nothing.
+    fn read(&self, query: &Query, rows: &mut dyn Rows) -> Result<()>;
 
     /// The loads whose rows the staged ones would take the place of.
     fn displaced_loads(&self, plan: &Plan) -> Result<Vec<LoadId>>;
@@ -44,6 +59,21 @@ pub trait Destination {
 
     /// Does that, in the place of staging and publishing, as part of the ledger's transaction.
     fn write_in_place<'a>(&'a self, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>>;
+
+    /// A mark that the rows just written bear until they are changed, if the database has one.
+    fn mark(&self, table: &TableName, in_place: bool) -> Result<Option<String>>;
+
+    /// Whether the table has just so many rows, and all of them bear the mark.
+    fn bears(&self, table: &TableName, mark: &str, rows: u64) -> Result<bool>;
+
+    /// How many of the table's rows are the load's, and how many a rollback would remove.
+    fn count_written(&self, undo: &Undo) -> Result<(u64, u64)>;
+
+    /// Removes the load's rows and puts back those that were kept, as part of the ledger's transaction.
+    fn restore(&self, undo: &Undo, former: &Former) -> Result<()>;
+
+    /// Drops what was kept for a rollback.
+    fn forget(&self, undo: &Undo) -> Result<()>;
 }
 
 /// The right to work on a queue or a table. It ends when dropped, or with its process.

@@ -1,6 +1,6 @@
 //! What a table is like, and what one load is to do to it.
 
-use crate::model::{Capacity, Column, ColumnType, LoadId, TableName};
+use crate::model::{Capacity, Column, ColumnType, LoadId, TableName, Undo, Written};
 
 /// The column that says which load a row came from.
 pub const LOAD_ID: &str = "_load_id";
@@ -65,9 +65,33 @@ pub enum Reshape {
     Retype(usize, ColumnType),
 }
 
+/// The shape that a rollback gives back to a table that loadgate made.
+#[derive(Clone, Debug, Default)]
+pub struct Former {
+    /// Each column as it was, with the type that it has now.
+    pub retypes: Vec<(Planned, ColumnType)>,
+    /// The columns of its unique index, if they have changed.
+    pub key: Option<Vec<String>>,
+}
+
+impl Planned {
+    /// A column whose values are already as the database holds them.
+    pub fn as_stored(stored: StoredColumn) -> Self {
+        let kind = stored.kind.unwrap_or(ColumnType::TEXT);
+        let column = Column { name: stored.name.clone(), kind, capacity: stored.capacity };
+        Self {
+            column,
+            inserted: !stored.generated,
+            updated: !stored.generated && !stored.fixed,
+            stored,
+        }
+    }
+}
+
 /// The rows that give way to a load's.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Scope {
+    #[default]
     Nothing,
     All,
     Loads(Vec<LoadId>),
@@ -75,7 +99,7 @@ pub enum Scope {
     By(Vec<usize>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub load: LoadId,
     pub table: TableName,
@@ -99,9 +123,48 @@ pub struct Plan {
     pub large: bool,
     /// The names of the load's files, for errors that name a row.
     pub files: Vec<String>,
+    /// Its rows are staged beside the load's own, which stay as they are.
+    pub spare: bool,
+    /// What a rollback will need is to be copied aside.
+    pub keeps: bool,
 }
 
 impl Plan {
+    /// Whether it removes or changes rows that are in the table.
+    pub fn overwrites(&self) -> bool {
+        !self.create && (self.merge || self.scope != Scope::Nothing)
+    }
+
+    /// The columns whose values tell the load's rows from the others, in a table with no [`LOAD_ID`].
+    pub fn telling_columns(&self) -> Option<&[usize]> {
+        match &self.scope {
+            _ if self.stamped => None,
+            Scope::By(by) => Some(by),
+            Scope::Nothing if self.merge => Some(&self.key),
+            _ => None,
+        }
+    }
+
+    /// None if its rows cannot be told from the others afterwards.
+    pub fn undo(&self) -> Option<Undo> {
+        let names = |places: &[usize]| {
+            places.iter().map(|&place| self.columns[place].stored.name.clone()).collect()
+        };
+        let written = match self.scope {
+            Scope::All => Written::All,
+            _ if self.stamped => Written::Stamped,
+            _ => Written::Values(names(self.telling_columns()?)),
+        };
+        Some(Undo {
+            load: self.load,
+            table: self.table.clone(),
+            written,
+            kept: self.overwrites(),
+            key: names(&self.key),
+            empty_keys_match: self.empty_keys_match,
+        })
+    }
+
     /// The columns as the reader is to fill them.
     pub fn read_columns(&self) -> Vec<Column> {
         self.columns.iter().map(|planned| planned.column.clone()).collect()

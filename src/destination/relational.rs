@@ -1,9 +1,10 @@
 //! A destination made of any SQL database that has transactions.
 
-use super::change::Change;
-use super::{Destination, Existing, Lease, Plan, Planned, Scope};
-use crate::model::{ColumnType, LoadId, Result, Sink, TableName};
-use crate::sql::{Engine, Sql, quote};
+use super::change::{Change, joined};
+use super::undo::Rollback;
+use super::{Destination, Existing, Former, Lease, Plan, Planned, Scope};
+use crate::model::{ColumnType, LoadId, Result, Sink, TableName, Undo};
+use crate::sql::{Engine, Query, Rows, Sql, quote};
 
 /// The staged column that says where each row came from.
 pub const LINE: &str = "_line";
@@ -54,6 +55,12 @@ pub trait Driver {
     fn unmatched(&self, staged: &str, table: &str, matched: &str) -> String;
 
     fn clauses(&self) -> Clauses;
+
+    /// Expressions for the mark that a row bears until it is changed, and for the one that this
+    /// transaction gives, if the database has such marks.
+    fn marks(&self) -> Option<[&'static str; 2]> {
+        None
+    }
 }
 
 /// The words that one database needs in a statement.
@@ -79,11 +86,24 @@ pub struct Relational<D>(pub D);
 
 impl<D: Driver> Relational<D> {
     fn change<'a>(&'a self, plan: &'a Plan) -> Change<'a> {
-        Change::new(&self.0, plan, self.staged(plan.load))
+        Change::new(&self.0, plan, self.staged(plan.load, plan.spare))
     }
 
-    fn staged(&self, load: LoadId) -> TableName {
-        self.0.working_table(&format!("_loadgate_stage_{load}"))
+    fn staged(&self, load: LoadId, spare: bool) -> TableName {
+        self.0.working_table(&format!("_loadgate_{}_{load}", if spare { "spare" } else { "stage" }))
+    }
+
+    fn drop_staged(&self, load: LoadId, spares: &[bool]) -> Result<()> {
+        let drop =
+            |&spare| format!("DROP TABLE IF EXISTS {};", self.0.table(&self.staged(load, spare)));
+        let (sql, script) = (self.0.sql(), spares.iter().map(drop).collect::<String>());
+        // Only a transaction has a limit on how long it waits for whoever is looking at the rows.
+        let needs_limit = sql.engine() == Engine::Postgres && sql.depth().get() == 0;
+        if needs_limit { sql.transaction(|| sql.script(&script)) } else { sql.script(&script) }
+    }
+
+    fn rollback<'a>(&'a self, undo: &'a Undo) -> Rollback<'a> {
+        Rollback { driver: &self.0, undo }
     }
 }
 
@@ -101,23 +121,37 @@ impl<D: Driver> Destination for Relational<D> {
     }
 
     fn stage<'a>(&'a self, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>> {
-        self.unstage(plan.load)?;
-        self.0.fill(&self.0.table(&self.staged(plan.load)), plan)
+        self.drop_staged(plan.load, &[plan.spare])?;
+        self.0.fill(&self.0.table(&self.staged(plan.load, plan.spare)), plan)
     }
 
     fn staged_name(&self, load: LoadId) -> String {
-        let staged = self.staged(load);
+        let staged = self.staged(load, false);
         let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
         let needs_quotes = staged.schema.as_ref().is_some_and(|schema| !schema.chars().all(plain));
         if needs_quotes { self.0.table(&staged) } else { staged.to_string() }
     }
 
     fn unstage(&self, load: LoadId) -> Result<()> {
-        let (sql, staged) = (self.0.sql(), self.0.table(&self.staged(load)));
-        let drop = || sql.script(&format!("DROP TABLE IF EXISTS {staged}"));
-        // Only a transaction has a limit on how long it waits for whoever is looking at the rows.
-        let needs_limit = sql.engine() == Engine::Postgres && sql.depth().get() == 0;
-        if needs_limit { sql.transaction(drop) } else { drop() }
+        self.drop_staged(load, &[false, true])
+    }
+
+    fn unstage_spare(&self, load: LoadId) -> Result<()> {
+        self.drop_staged(load, &[true])
+    }
+
+    fn staged_rows(&self, plan: &Plan) -> Result<String> {
+        let staged = self.0.table(&self.staged(plan.load, plan.spare));
+        if self.0.sql().engine() == Engine::Postgres {
+            self.0.sql().script(&format!("ANALYZE {staged}"))?;
+        }
+        let column =
+            |it: &Planned| format!("{} AS {}", quote(&it.stored.name), quote(&it.column.name));
+        Ok(format!("SELECT {} FROM {staged}", joined(plan.columns.iter().map(column), ", ")))
+    }
+
+    fn read(&self, query: &Query, rows: &mut dyn Rows) -> Result<()> {
+        self.0.sql().read(query, rows)
     }
 
     fn displaced_loads(&self, plan: &Plan) -> Result<Vec<LoadId>> {
@@ -135,8 +169,46 @@ impl<D: Driver> Destination for Relational<D> {
     }
 
     fn write_in_place<'a>(&'a self, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>> {
-        self.unstage(plan.load)?;
+        self.drop_staged(plan.load, &[plan.spare])?;
         self.change(plan).make_room()?;
         self.0.fill_in_place(plan)
+    }
+
+    fn mark(&self, table: &TableName, in_place: bool) -> Result<Option<String>> {
+        let select = match self.0.marks() {
+            None => return Ok(None),
+            Some([_, own]) if in_place => format!("SELECT CAST({own} AS TEXT)"),
+            Some([mark, _]) => {
+                format!("SELECT CAST({mark} AS TEXT) FROM {} LIMIT 1", self.0.table(table))
+            }
+        };
+        Ok(self.0.sql().first(&select, &[])?.and_then(|row| row.optional(0)))
+    }
+
+    fn bears(&self, table: &TableName, mark: &str, rows: u64) -> Result<bool> {
+        let (Some([borne, _]), Ok(mark)) = (self.0.marks(), mark.parse::<u64>()) else {
+            return Ok(false);
+        };
+        let select = format!(
+            "SELECT count(*), count(*) FILTER (WHERE {borne} = '{mark}') FROM {}",
+            self.0.table(table)
+        );
+        Ok(self
+            .0
+            .sql()
+            .first(&select, &[])?
+            .is_some_and(|row| [row.count(0), row.count(1)] == [rows; 2]))
+    }
+
+    fn count_written(&self, undo: &Undo) -> Result<(u64, u64)> {
+        self.rollback(undo).count_written()
+    }
+
+    fn restore(&self, undo: &Undo, former: &Former) -> Result<()> {
+        self.rollback(undo).restore(former)
+    }
+
+    fn forget(&self, undo: &Undo) -> Result<()> {
+        self.rollback(undo).forget()
     }
 }

@@ -31,7 +31,7 @@ impl Candidate {
     }
 }
 
-fn folder_of(path: &str) -> &str {
+pub fn folder_of(path: &str) -> &str {
     &path[..path.rfind('/').map_or(0, |slash| slash + 1)]
 }
 
@@ -70,21 +70,7 @@ impl Project {
                 found.extend(Some(candidate).filter(|it| Some(it.file_date.at.date()) >= oldest));
             }
         }
-        match &files.marker {
-            None => {}
-            Some(Marker::Each { template, .. }) => {
-                let by_path: HashMap<_, _> =
-                    listing.iter().map(|it| (it.path.to_lowercase(), it)).collect();
-                for candidate in &mut found {
-                    let name = Marker::beside(template, candidate.path());
-                    candidate.marker =
-                        Some(by_path.get(&name.to_lowercase()).copied().cloned().ok_or(name));
-                }
-            }
-            Some(Marker::Set(marker)) => found = into_sets(found, marker, listing),
-        }
-        found.sort_by(|a, b| (a.file_date.at, a.path()).cmp(&(b.file_date.at, b.path())));
-        Ok(found)
+        Ok(with_markers(files, found, listing))
     }
 
     pub(super) fn candidate(
@@ -118,8 +104,31 @@ pub fn no_creation_time(file: &Listed) -> Error {
         .with_hint("go by the time of modification instead")
 }
 
+/// Finds each delivery's marker in `listing`, and puts them in the order in which they load.
+pub fn with_markers(
+    files: &Files,
+    mut found: Vec<Candidate>,
+    listing: &[Listed],
+) -> Vec<Candidate> {
+    match &files.marker {
+        None => {}
+        Some(Marker::Each { template, .. }) => {
+            let by_path: HashMap<_, _> =
+                listing.iter().map(|it| (it.path.to_lowercase(), it)).collect();
+            for candidate in &mut found {
+                let name = Marker::beside(template, candidate.path());
+                candidate.marker =
+                    Some(by_path.get(&name.to_lowercase()).copied().cloned().ok_or(name));
+            }
+        }
+        Some(Marker::Set(marker)) => found = into_sets(found, marker, listing),
+    }
+    found.sort_by(|a, b| (a.file_date.at, a.path()).cmp(&(b.file_date.at, b.path())));
+    found
+}
+
 /// Joins the files that share a folder, a name date, and the parts that the marker has.
-pub fn into_sets(
+fn into_sets(
     found: Vec<Candidate>,
     pattern: &crate::config::Pattern,
     listing: &[Listed],

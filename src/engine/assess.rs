@@ -2,16 +2,16 @@
 
 use jiff::Timestamp;
 
-use super::fit::{Fit, Target};
 use super::session::View;
+use super::study::Outcome;
 
-use crate::config::Contract;
-use crate::destination::{Plan, Scope};
+use crate::config::{Contract, Limits};
+use crate::destination::Scope;
 use crate::ledger::Entry;
 use crate::model::decision::{Arrival, Decision, Mode, OnResend, Policy, decide};
 use crate::model::wording::count;
 use crate::model::{Error, ErrorKind, Load, LoadId, Result, Status, TableName};
-use crate::read::{Open, Reading, Request, Tally};
+use crate::read::{Open, Request, Tally};
 
 /// One load, and what it is read with.
 #[derive(Clone, Copy)]
@@ -20,14 +20,6 @@ pub struct Job<'a> {
     pub contract: &'a Contract,
     pub open: &'a Open<'a>,
     pub at: Timestamp,
-}
-
-/// A load whose rows have all been read.
-pub struct Outcome {
-    pub fit: Fit,
-    pub tally: Tally,
-    pub settled: std::collections::BTreeMap<String, String>,
-    pub warnings: Vec<String>,
 }
 
 impl Load {
@@ -57,6 +49,7 @@ impl Load {
         (self.rows_dropped, self.rows_rejected) = (*rows_dropped, *rows_rejected);
         self.rejects = rejects.iter().take(Self::REJECTS_SHOWN).cloned().collect();
         (self.settled, self.warnings) = (outcome.settled.clone(), outcome.warnings.clone());
+        (self.rules, self.checks) = (outcome.rules.clone(), outcome.checks.clone());
     }
 }
 
@@ -97,6 +90,7 @@ impl View<'_> {
         let Job { entry, contract, .. } = job;
         let (mode, on_resend) = (contract.terms.table.mode, contract.terms.files.on_resend);
         let mut history = self.ledger.map_or(Ok(Vec::new()), |ledger| ledger.priors(entry))?;
+        history.extend(self.foreseen_in_series(entry).map(|it| it.entry.as_prior()));
         if entry.queue.feed().is_none() {
             // A table that mirrors its files remembers only those whose rows it has.
             history.retain(|prior| !prior.displaced);
@@ -112,84 +106,53 @@ impl View<'_> {
         };
         Ok(decide(&arrival, &Policy { mode, on_resend, today: self.project.today() }, &history))
     }
+}
 
-    pub fn request<'a>(&self, job: Job<'a>) -> Request<'a> {
+impl<'a> Job<'a> {
+    pub fn request(self, limits: Limits) -> Request<'a> {
         Request {
-            terms: &job.contract.terms,
-            limits: self.project.settings.limits,
-            files: &job.entry.arrived.files,
-            open: job.open,
-            file_date: job.entry.arrived.file_date,
-            loaded_at: job.at,
+            terms: &self.contract.terms,
+            limits,
+            files: &self.entry.arrived.files,
+            open: self.open,
+            file_date: self.entry.arrived.file_date,
+            loaded_at: self.at,
         }
     }
 }
 
-/// A load whose table has been looked at, and whose files' headers have been read.
-pub struct Study<'a> {
-    job: Job<'a>,
-    /// The versions whose rows it is to replace.
-    displaces: &'a [LoadId],
-    target: Target<'a>,
-    reading: Reading<'a>,
-}
-
-impl<'a> Study<'a> {
-    pub fn open(view: View<'a>, job: Job<'a>, displaces: &'a [LoadId]) -> Result<Self> {
-        let target = Target::find(view, view.table(job)?)?;
-        let reading = Reading::open(view.request(job), target.known().as_ref())?;
-        Ok(Self { job, displaces, target, reading })
-    }
-
-    pub fn fit(&self) -> Result<Fit> {
-        self.target.fit(self.job, &self.reading, self.displaces)
-    }
-
-    /// Reads the rows, with as many calls of `pass` as that takes.
-    pub fn read(
-        &mut self,
-        mut pass: impl FnMut(&mut Reading, &Plan) -> Result<Option<Tally>>,
-    ) -> Result<Outcome> {
-        loop {
-            let fit = self.fit()?;
-            if let Some(tally) = pass(&mut self.reading, &fit.plan)? {
-                let warnings =
-                    [self.reading.warnings(), fit.warnings.clone(), tally.warnings.clone()]
-                        .concat();
-                return Ok(Outcome { settled: self.reading.settled(), warnings, fit, tally });
-            }
-        }
-    }
+/// Why a load has too many rejects, if it has.
+pub fn too_many_rejects(job: Job, tally: &Tally) -> Option<String> {
+    let most = job.contract.terms.rejects.max;
+    let first =
+        tally.rejects.first().filter(|_| !most.allows(tally.rows_rejected, tally.rows_read))?;
+    let key = if job.entry.queue.feed().is_some() { "[rejects] max" } else { "--max-rejects" };
+    let file =
+        if first.file == job.entry.load.file { String::new() } else { format!("{}, ", first.file) };
+    Some(format!(
+        "{} of {} rejected, and {key} allows {most}. The first: {file}{first}",
+        tally.rows_rejected,
+        count(tally.rows_read, "row")
+    ))
 }
 
 /// Every reason why the rows that were read may not be published, as one error.
-pub fn objections(job: Job, decision: &Decision, plan: &Plan, tally: &Tally) -> Result<()> {
-    let terms = &job.contract.terms;
+pub fn objections(job: Job, decision: &Decision, outcome: &Outcome) -> Result<()> {
     let mut reasons = Vec::new();
     if let Decision::Hold { reason, .. } = decision {
         reasons.push(reason.clone());
     }
-    if !terms.rejects.max.allows(tally.rows_rejected, tally.rows_read) {
-        let key = if job.entry.queue.feed().is_some() { "[rejects] max" } else { "--max-rejects" };
-        reasons.extend(tally.rejects.first().map(|first| {
-            let file =
-                if plan.files.len() > 1 { format!("{}, ", first.file) } else { String::new() };
-            format!(
-                "{} of {} rejected, and {key} allows {}. The first: {file}{first}",
-                tally.rows_rejected,
-                count(tally.rows_read, "row"),
-                terms.rejects.max
-            )
-        }));
-    } else if tally.rows_loaded == 0
-        && matches!(plan.scope, Scope::All | Scope::Loads(_))
-        && !terms.table.allow_empty
-    {
-        reasons.push(
-            "it has no rows to take the place of those that it would remove; allow_empty = true \
-             under [table] (--allow-empty) lets it"
-                .to_owned(),
-        );
-    }
-    if reasons.is_empty() { Ok(()) } else { Err(Error::held(reasons.join(". Also, "))) }
+    let empties = outcome.tally.rows_loaded == 0
+        && matches!(outcome.fit.plan.scope, Scope::All | Scope::Loads(_))
+        && !job.contract.terms.table.allow_empty;
+    reasons.extend(too_many_rejects(job, &outcome.tally).or(empties.then(|| {
+        "it has no rows to take the place of those that it would remove; allow_empty = true \
+         under [table] (--allow-empty) lets it"
+            .to_owned()
+    })));
+    reasons.extend(outcome.failures.iter().cloned());
+    if reasons.is_empty() { Ok(()) } else { Err(Error::held(reasons.join(ALSO))) }
 }
+
+/// What stands between two reasons.
+pub const ALSO: &str = ". Also, ";

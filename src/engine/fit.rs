@@ -2,11 +2,12 @@
 
 use super::assess::Job;
 use super::session::View;
+use super::study::Aim;
 use crate::destination::{Existing, LOAD_ID, Plan, Planned, Reshape, Scope, StoredColumn};
 use crate::ledger::MadeTable;
 use crate::model::decision::Mode;
 use crate::model::wording::suggestion;
-use crate::model::{Capacity, Column, ColumnType, Error, KnownColumn, LoadId, Result, TableName};
+use crate::model::{Capacity, Column, ColumnType, Error, KnownColumn, Result, TableName};
 use crate::read::{Known, Reading};
 
 const LARGE_BYTES: u64 = 2 << 20;
@@ -41,6 +42,10 @@ impl<'a> Target<'a> {
         self.existing.is_some()
     }
 
+    pub fn is_referred_to(&self) -> bool {
+        self.existing.as_ref().is_some_and(|it| !it.referrers.is_empty())
+    }
+
     /// The columns that a contract with none is to read.
     pub fn known(&self) -> Option<Known> {
         if let Some(made) = &self.made {
@@ -58,12 +63,13 @@ impl<'a> Target<'a> {
         Some(Known { columns: fillable.map(known).collect(), fixed: true })
     }
 
-    pub fn fit(&self, job: Job, reading: &Reading, displaces: &[LoadId]) -> Result<Fit> {
+    pub fn fit(&self, job: Job, reading: &Reading, aim: Aim) -> Result<Fit> {
         let terms = &job.contract.terms.table;
         let scope = match terms.mode {
+            _ if aim.clears => Scope::All,
             Mode::Replace => Scope::All,
             Mode::ReplaceBy => Scope::By(reading.places("by", &terms.by)?),
-            Mode::Append if !displaces.is_empty() => Scope::Loads(displaces.to_vec()),
+            Mode::Append if !aim.displaces.is_empty() => Scope::Loads(aim.displaces.to_vec()),
             Mode::Append | Mode::Upsert => Scope::Nothing,
         };
         let mut referrers =
@@ -79,12 +85,14 @@ impl<'a> Target<'a> {
                 create: self.existing.is_none(),
                 reshapes: Vec::new(),
                 stamped: self.existing.as_ref().is_none_or(|it| it.column(LOAD_ID).is_some()),
-                merge: terms.mode == Mode::Upsert
+                merge: (terms.mode == Mode::Upsert && !aim.clears)
                     || (scope != Scope::Nothing && !referrers.is_empty() && !key.is_empty()),
                 scope,
                 key,
                 empty_keys_match: terms.empty_keys == crate::config::EmptyKeys::Match,
                 index_key: false,
+                spare: aim.spare,
+                keeps: aim.keeps,
                 referrers,
                 passive: self.existing.as_ref().is_some_and(|it| it.passive),
                 large: job.entry.arrived.size() > LARGE_BYTES,

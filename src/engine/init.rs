@@ -5,23 +5,33 @@ use std::fmt::Write as _;
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
 
+use std::sync::{Arc, Mutex};
+
 use regex::Regex;
 use toml::Value;
 
-use super::assess::{Job, Study};
+use super::assess::Job;
 use super::session::Visit;
+use super::study::{Aim, Route, Study};
 use super::validate::Given;
 use super::{LoadOptions, Project};
 use crate::config::{Contract, Pattern};
 use crate::ledger::Queue;
 use crate::model::decision::Mode;
-use crate::model::{Error, KnownColumn, Result, match_key};
+use crate::model::{ColumnType, Error, KnownColumn, Result, match_key};
+
+/// How many of the sample's rows show which checks would suit it.
+const VALUES_SEEN: usize = 2000;
 
 /// What a sample showed.
 struct Sample {
     pattern: String,
     columns: Vec<KnownColumn>,
     settled: std::collections::BTreeMap<String, String>,
+    rows: u64,
+    /// The columns whose first values all differ, and those that have only a few values.
+    distinct: BTreeSet<String>,
+    kinds_of: BTreeSet<String>,
     warnings: Vec<String>,
 }
 
@@ -67,8 +77,24 @@ impl Project {
         let entry = self.entry(Queue::of_feed(contract.name()), contract, candidate.unhashed());
         let job = Job { entry: &entry, contract, open: &|file| given.open(file), at: self.now() };
         let visit = Visit::offline(self)?;
-        let outcome = Study::open(visit.view(), job, &[])?
-            .read(|reading, plan| reading.pass(&plan.read_columns(), &mut (), &mut |_| Ok(())))?;
+        let values = Arc::new(Mutex::new(Vec::<Vec<String>>::new()));
+        let outcome = Study::open(visit.view(), job, Aim::default())?.read_tapped(
+            Route::Nowhere,
+            |columns| {
+                let values = values.clone();
+                *values.lock().ok()? = vec![Vec::new(); columns.len()];
+                Some(Arc::new(move |batch| {
+                    let Ok(mut values) = values.lock() else { return };
+                    for (cells, _) in batch.rows().take(VALUES_SEEN.saturating_sub(values[0].len()))
+                    {
+                        values
+                            .iter_mut()
+                            .zip(cells)
+                            .for_each(|(seen, cell)| seen.push(batch.spelling(*cell)));
+                    }
+                }))
+            },
+        )?;
         let mut warnings = outcome.warnings;
         warnings.extend(outcome.tally.rejects.first().map(|first| {
             format!(
@@ -77,7 +103,19 @@ impl Project {
             )
         }));
         let columns = outcome.fit.made.map(|made| made.columns).unwrap_or_default();
-        Ok(Sample { pattern, columns, settled: outcome.settled, warnings })
+        let values = values.lock().map(|values| values.clone()).unwrap_or_default();
+        let those = |suits: fn(usize, usize) -> bool| {
+            let suit = columns
+                .iter()
+                .zip(&values)
+                .filter(|(_, seen)| suits(BTreeSet::from_iter(*seen).len(), seen.len()));
+            suit.map(|(column, _)| column.name.clone()).collect()
+        };
+        let distinct = those(|different, all| different == all);
+        let kinds_of =
+            those(|different, all| (2..=30).contains(&different) && different * 2 <= all);
+        let (settled, rows) = (outcome.settled, outcome.tally.rows_loaded);
+        Ok(Sample { pattern, columns, settled, rows, distinct, kinds_of, warnings })
     }
 }
 
@@ -210,5 +248,60 @@ fn contract_text(name: &str, sample: &Sample, options: &LoadOptions) -> String {
          # How many bad rows a file may have and still be published: a count, or a share like \"1%\".\n\
          max = {max}\n"
     );
-    text
+    text + &proposed_checks(sample, options)
+}
+
+/// Checks that suit the sample, as comments.
+fn proposed_checks(sample: &Sample, options: &LoadOptions) -> String {
+    let is_code = |name: &str| {
+        let mut words = name.split('_');
+        words.any(|word| {
+            [
+                "id",
+                "no",
+                "number",
+                "code",
+                "key",
+                "year",
+                "zip",
+                "lat",
+                "long",
+                "latitude",
+                "longitude",
+            ]
+            .contains(&word)
+        })
+    };
+    let named = |wanted: fn(ColumnType) -> bool| {
+        let columns = sample.columns.iter().filter(move |it| wanted(it.kind) && !it.row_number);
+        columns.map(|it| it.name.as_str())
+    };
+    // A snapshot is much like the last one. A day's changes are not.
+    let gap = if options.mode == Some(Mode::Replace) { "20%" } else { "50%" };
+    let mut checks = vec![format!(
+        "kind = \"rows\"\nmin = {}\nmax_change = \"{gap}\"",
+        (sample.rows / 2).max(1)
+    )];
+    let fractions = named(|kind| kind.is_number() && kind != ColumnType::Integer);
+    if let Some(amount) = fractions.chain(named(ColumnType::is_number)).find(|name| !is_code(name))
+    {
+        let by = named(ColumnType::is_text).find(|name| sample.kinds_of.contains(*name));
+        let by = by.map(|name| format!("\nby = [{}]", Value::from(name))).unwrap_or_default();
+        checks.push(format!(
+            "kind = \"sum\"\ncolumn = {}{by}\nmax_change = \"{gap}\"",
+            Value::from(amount)
+        ));
+    }
+    let unique = named(|_| true).find(|name| is_code(name) && sample.distinct.contains(*name));
+    checks.extend(
+        unique
+            .filter(|_| options.key.is_empty())
+            .map(|name| format!("kind = \"unique\"\ncolumns = [{}]", Value::from(name))),
+    );
+    let commented =
+        checks.iter().map(|check| format!("\n# [[checks]]\n# {}\n", check.replace('\n', "\n# ")));
+    format!(
+        "\n# A file that fails a check is held. Take the # from those that suit this feed.{}",
+        commented.collect::<String>()
+    )
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::assess::{Job, Study};
+use super::recall::Recalled;
 use super::run::Listings;
 use super::session::Visit;
 use super::{Project, Waiting};
@@ -164,20 +164,17 @@ impl Project {
         if whole {
             return stored.iter().try_for_each(each);
         }
-        let (contract, archive) = (ledger.contract_of(&entry)?, self.archive()?);
-        let job = Job {
-            entry: &entry,
-            contract: &contract,
-            open: &self.archived(&archive),
-            at: self.now(),
-        };
-        Study::open(visit.view(), job, &[])?.read(|reading, plan| {
-            // Only a pass that needs no other is sure of its rejects.
-            match reading.pass(&plan.read_columns(), &mut (), &mut |_| Ok(()))? {
-                Some(_) => reading.pass(&plan.read_columns(), &mut (), each),
-                None => Ok(None),
-            }
-        })?;
-        Ok(())
+        let archive = self.archive()?;
+        Recalled::of(ledger, entry)?.read(
+            self.settings.limits,
+            &self.archived(&archive),
+            |reading, columns| {
+                // Only a pass that needs no other is sure of its rejects.
+                match reading.pass(columns, &mut (), &mut |_| Ok(()))? {
+                    Some(_) => reading.pass(columns, &mut (), each),
+                    None => Ok(None),
+                }
+            },
+        )
     }
 }

@@ -8,15 +8,17 @@ use jiff::Timestamp;
 
 use super::arrivals::Candidate;
 use super::session::Session;
-use super::{Report, Waiting};
-use crate::archive::Content;
-use crate::config::Contract;
+use super::{Project, Report, Waiting};
+use crate::archive::{Archive, Content};
+use crate::config::{Contract, Location};
 use crate::ledger::{Arrived, Entry, Queue, Seen};
 use crate::model::{Delivered, LoadId, Result, Status, failpoint};
 use crate::source::{Listed, Source};
 
 /// Arrivals are recorded this many at a time, since each commit waits for the disk.
 const RECORDED_AT_ONCE: usize = 500;
+
+const MARKER_BYTES: u64 = 1 << 20;
 
 /// What a source held at one moment.
 pub struct Listing {
@@ -52,6 +54,7 @@ impl Candidate {
             file_date: self.file_date,
             again: false,
             any_age: false,
+            marker: None,
         }
     }
 
@@ -60,6 +63,45 @@ impl Candidate {
         self.files
             .iter()
             .any(|(file, _)| seen.get(&file.path).is_none_or(|it| it.version != file.version))
+    }
+
+    /// Whether it is held, and the marker that states its totals has been written again.
+    fn has_new_totals(&self, contract: &Contract, seen: &HashMap<String, Seen>) -> bool {
+        let was = seen.get(self.path()).filter(|it| it.status == Status::Held);
+        contract.terms.control_at(Location::Marker).is_some()
+            && matches!(self.marker, Some(Ok(_)))
+            && was.is_some_and(|it| it.marker != self.marker_version())
+    }
+
+    /// The load that it already is, since a change of owner or permissions is no new delivery.
+    pub fn same_as(
+        &self,
+        contract: &Contract,
+        arrived: &Arrived,
+        seen: &HashMap<String, Seen>,
+    ) -> Option<LoadId> {
+        let unchanged = |((file, _), copy): (&(Listed, _), &Delivered)| {
+            let earlier = seen.get(&file.path)?;
+            (earlier.sha256 == copy.sha256 && earlier.size_and_time == size_and_time(file))
+                .then_some(earlier.load_id)
+        };
+        let earlier: Vec<_> =
+            self.files.iter().zip(&arrived.files).map(unchanged).collect::<Option<_>>()?;
+        earlier.first().copied().filter(|_| !self.has_new_totals(contract, seen))
+    }
+
+    /// The start of its marker, if that states its totals.
+    pub fn marker_text(&self, contract: &Contract, source: &dyn Source) -> Result<Option<String>> {
+        let (Some(Ok(marker)), Some(_)) =
+            (&self.marker, contract.terms.control_at(Location::Marker))
+        else {
+            return Ok(None);
+        };
+        let mut bytes = Vec::new();
+        source.read(marker, &mut |it| {
+            Ok(it.take(MARKER_BYTES).read_to_end(&mut bytes).map(drop)?)
+        })?;
+        Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
     }
 
     /// What a new delivery still waits for. The marker of its last version does not release it.
@@ -85,25 +127,73 @@ fn size_and_time(file: &Listed) -> String {
     format!("{}:{}", file.size, file.modified.as_nanosecond())
 }
 
-impl Session<'_> {
-    pub fn store(&self, bytes: &mut dyn Read, file: &Listed) -> Result<Content> {
-        let mut bytes = self.project.progress.meter(bytes, "archiving", &file.path, file.size);
-        self.archive.store(&mut bytes, file.size)
+impl Project {
+    pub(super) fn store(
+        &self,
+        archive: &Archive,
+        bytes: &mut dyn Read,
+        file: &Listed,
+    ) -> Result<Content> {
+        archive
+            .store(&mut self.progress.meter(bytes, "archiving", &file.path, file.size), file.size)
     }
 
     /// Archives a delivery's files. None if one of them changes meanwhile.
-    pub fn fetch(&self, source: &dyn Source, candidate: &Candidate) -> Result<Option<Arrived>> {
+    pub(super) fn take_in(
+        &self,
+        archive: &Archive,
+        contract: &Contract,
+        source: &dyn Source,
+        candidate: &Candidate,
+    ) -> Result<Option<Arrived>> {
         let mut contents = Vec::new();
         for (file, _) in &candidate.files {
-            if !source
-                .read(file, &mut |bytes| self.store(bytes, file).map(|it| contents.push(it)))?
-            {
+            if !source.read(file, &mut |bytes| {
+                self.store(archive, bytes, file).map(|it| contents.push(it))
+            })? {
                 return Ok(None);
             }
         }
-        Ok(Some(candidate.arrived(contents)))
+        Ok(Some(Arrived {
+            marker: candidate.marker_text(contract, source)?,
+            ..candidate.arrived(contents)
+        }))
     }
 
+    /// The feed's deliveries that are to be taken in, once their quiet time is over.
+    pub(super) fn ready(
+        &self,
+        contract: &Contract,
+        listing: &Listing,
+        seen: &HashMap<String, Seen>,
+        report: &mut Report,
+    ) -> Result<Vec<Candidate>> {
+        let (files, archive) = (&contract.terms.files, self.archive()?);
+        // A load cannot go on without its copy, which may have been made on another machine.
+        let lost = |candidate: &Candidate| {
+            let mut known = candidate.files.iter().filter_map(|(file, _)| seen.get(&file.path));
+            known.any(|it| it.status.is_open() && !archive.has(&it.sha256))
+        };
+        let mut ready = self.candidates(files, &listing.files)?;
+        ready.retain(|it| it.is_new(seen) || lost(it) || it.has_new_totals(contract, seen));
+        ready
+            .retain(|it| it.awaits(seen).map(|reason| report.wait(contract, it, reason)).is_none());
+        if files.marker.is_none() {
+            let quiet = Duration::from_secs(files.quiet_seconds.into());
+            listing.wait_out(quiet, ready.iter().flat_map(|it| &it.files).map(|(file, _)| file));
+        }
+        Ok(ready)
+    }
+}
+
+impl Report {
+    pub(super) fn wait(&mut self, contract: &Contract, candidate: &Candidate, reason: String) {
+        let (feed, file) = (contract.name().to_owned(), candidate.path().to_owned());
+        self.waiting.push(Waiting { feed, file, reason });
+    }
+}
+
+impl Session<'_> {
     /// Makes the archive durable, and then does `work` in one transaction.
     pub fn recording<T>(&self, contract: &Contract, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.archive.sync()?;
@@ -111,6 +201,7 @@ impl Session<'_> {
         let done = self
             .ledger
             .transaction(|| self.ledger.keep_contract(contract).and_then(|()| work()))?;
+        self.archive.recorded();
         failpoint("arrival.recorded").map(|()| done)
     }
 
@@ -127,44 +218,22 @@ impl Session<'_> {
         listing: &Listing,
         report: &mut Report,
     ) -> Result<()> {
-        let (feed, files) = (contract.name(), &contract.terms.files);
-        let seen = self.ledger.seen(feed)?;
-        // A load cannot go on without its copy, which may have been made on another machine.
-        let lost = |candidate: &Candidate| {
-            let mut known = candidate.files.iter().filter_map(|(file, _)| seen.get(&file.path));
-            known.any(|it| it.status.is_open() && !self.archive.has(&it.sha256))
-        };
-        let mut wait = |candidate: &Candidate, reason| {
-            report.waiting.push(Waiting {
-                feed: feed.to_owned(),
-                file: candidate.path().to_owned(),
-                reason,
-            });
-        };
-        let mut ready = self.project.candidates(files, &listing.files)?;
-        ready.retain(|candidate| candidate.is_new(&seen) || lost(candidate));
-        ready.retain(|candidate| {
-            candidate.awaits(&seen).map(|reason| wait(candidate, reason)).is_none()
-        });
-        if files.marker.is_none() {
-            let quiet = Duration::from_secs(files.quiet_seconds.into());
-            listing.wait_out(quiet, ready.iter().flat_map(|it| &it.files).map(|(file, _)| file));
-        }
-
+        let seen = self.ledger.seen(contract.name())?;
+        let ready = self.project.ready(contract, listing, &seen, report)?;
         let mut blocker: Option<&str> = None;
         for batch in ready.chunks(RECORDED_AT_ONCE) {
             let mut fetched = Vec::new();
             for candidate in batch {
                 if let Some(earlier) = blocker {
-                    wait(candidate, format!("waiting behind {earlier}"));
+                    report.wait(contract, candidate, format!("waiting behind {earlier}"));
                     continue;
                 }
-                match self.fetch(&*listing.source, candidate) {
+                match self.project.take_in(&self.archive, contract, &*listing.source, candidate) {
                     Ok(Some(arrived)) => {
                         fetched.push((candidate, arrived));
                         continue;
                     }
-                    Ok(None) => wait(candidate, "still being written".to_owned()),
+                    Ok(None) => report.wait(contract, candidate, "still being written".to_owned()),
                     Err(error) => report.errors.push(error.at(candidate.path())),
                 }
                 blocker = contract.terms.in_order().then(|| candidate.path());
@@ -186,14 +255,8 @@ impl Session<'_> {
         seen: &HashMap<String, Seen>,
     ) -> Result<()> {
         let files = || candidate.files.iter().map(|(file, _)| file).zip(&arrived.files);
-        // A change of owner or permissions is no new delivery.
-        let unchanged = |(file, copy): (&Listed, &Delivered)| {
-            let earlier = seen.get(&file.path)?;
-            (earlier.sha256 == copy.sha256 && earlier.size_and_time == size_and_time(file))
-                .then_some(earlier.load_id)
-        };
-        let load_id = match files().map(unchanged).collect::<Option<Vec<_>>>() {
-            Some(earlier) => earlier[0],
+        let load_id = match candidate.same_as(contract, &arrived, seen) {
+            Some(earlier) => earlier,
             None => self.record(&Queue::of_feed(contract.name()), contract, arrived.clone())?,
         };
         files().try_for_each(|(file, copy)| {
@@ -211,7 +274,7 @@ impl Session<'_> {
     }
 }
 
-impl super::Project {
+impl Project {
     /// A load that has just arrived.
     pub(super) fn entry(&self, queue: Queue, contract: &Contract, arrived: Arrived) -> Entry {
         let table =

@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::arrivals::{Candidate, into_sets};
+use super::arrivals::{Candidate, folder_of, with_markers};
 use super::queue::Turn;
 use super::session::Session;
 use super::{Project, Report};
-use crate::config::{Contract, Marker, Pattern, Window};
+use crate::config::{Contract, Location, Pattern, Window};
 use crate::ledger::{Arrived, Queue};
 use crate::model::decision::Mode;
 use crate::model::{Error, NameFacts, Result, Status};
@@ -153,10 +153,22 @@ impl Project {
                 facts.unwrap_or_else(NameFacts::default),
             )?);
         }
-        if let Some(Marker::Set(marker)) = &files.marker {
-            candidates = into_sets(candidates, marker, &[]);
+        // No marker is waited for, but one that states totals is looked for beside the files.
+        let mut beside = Vec::new();
+        let given = candidates.iter().map(|it| &it.files[0].0).filter(|it| !it.is_piped());
+        let folders: HashSet<_> =
+            given.filter_map(|it| Some((it.native.parent()?, folder_of(&it.path)))).collect();
+        for (folder, shown) in
+            folders.into_iter().filter(|_| contract.terms.control_at(Location::Marker).is_some())
+        {
+            let placed = |it: Listed| Listed {
+                path: format!("{shown}{}", it.path),
+                native: folder.join(&it.native),
+                ..it
+            };
+            beside.extend(Folder::new(folder.to_owned()).list(Some(0))?.into_iter().map(placed));
         }
-        candidates.sort_by(|a, b| (a.file_date.at, a.path()).cmp(&(b.file_date.at, b.path())));
+        let candidates = with_markers(files, candidates, &beside);
         Ok(Batch { queue: Queue::of_feed(contract.name()), contract: contract.clone(), candidates })
     }
 
@@ -221,7 +233,7 @@ impl Session<'_> {
         let lease = self.lease_queue(queue)?;
         let mut arrivals = Vec::new();
         for candidate in candidates {
-            match self.fetch_given(candidate) {
+            match self.fetch_given(contract, candidate) {
                 Ok(arrived) => {
                     arrivals.push(Arrived { again: options.again, any_age: true, ..arrived })
                 }
@@ -249,11 +261,12 @@ impl Session<'_> {
         self.work(queue, &*lease, turn, report)
     }
 
-    fn fetch_given(&self, candidate: &Candidate) -> Result<Arrived> {
+    fn fetch_given(&self, contract: &Contract, candidate: &Candidate) -> Result<Arrived> {
         let mut contents = Vec::new();
         for (file, _) in &candidate.files {
-            let mut store =
-                |bytes: &mut dyn std::io::Read| self.store(bytes, file).map(|it| contents.push(it));
+            let mut store = |bytes: &mut dyn std::io::Read| {
+                self.project.store(&self.archive, bytes, file).map(|it| contents.push(it))
+            };
             if file.is_piped() {
                 store(&mut *open_piped(file)?)?;
             } else if !Folder::new(PathBuf::new()).read(file, &mut store)? {
@@ -262,6 +275,7 @@ impl Session<'_> {
             }
         }
         let mut arrived = candidate.arrived(contents);
+        arrived.marker = candidate.marker_text(contract, &Folder::new(PathBuf::new()))?;
         if candidate.files[0].0.is_piped() {
             // A pipe has no name to be a new version under.
             arrived.delivery = format!("pipe:{}", arrived.sha256());

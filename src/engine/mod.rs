@@ -7,19 +7,29 @@
 mod adhoc;
 mod arrivals;
 mod assess;
+mod checks;
+mod dry_run;
+mod fetch;
 mod fit;
 mod growth;
 mod init;
 mod inspect;
 mod intake;
+mod keeping;
 mod load;
 mod pipeline;
 mod progress;
 mod project;
+mod publish;
 mod queue;
+mod recall;
+mod replay;
 mod report;
+mod rollback;
 mod run;
 mod session;
+mod settle;
+mod study;
 mod tidy;
 mod validate;
 
@@ -29,3 +39,5 @@ pub use progress::{Progress, Step};
 pub use project::Project;
 pub use report::{Report, Waiting};
 pub use run::RunOptions;
+
+pub use settle::Ruling;

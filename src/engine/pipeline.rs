@@ -1,20 +1,15 @@
 //! Takes one recorded load to its end: decide, read, stage, judge, publish.
 
-use super::assess::{Job, Outcome, Study, objections};
+use super::assess::{Job, objections};
+use super::checks::Gate;
+use super::publish::Findings;
 use super::session::Session;
+use super::study::{Aim, Outcome, Route, Study};
 use crate::config::Contract;
-use crate::destination::{Lease, Plan, Scope};
+use crate::destination::{Lease, Plan};
 use crate::ledger::{Entry, Reach};
 use crate::model::decision::{Decision, Mode, Prior};
-use crate::model::{Error, ErrorKind, Load, LoadId, Reject, Result, Status, failpoint};
-
-/// What a try has found so far, kept for the record even if a later step fails.
-#[derive(Default)]
-struct Findings {
-    load: Load,
-    rejects: Vec<Reject>,
-    superseded: Vec<LoadId>,
-}
+use crate::model::{Error, ErrorKind, LoadId, Result, Status, failpoint};
 
 impl Session<'_> {
     /// Leaves what became of the load in `entry`, and gives the loads that it superseded.
@@ -33,9 +28,19 @@ impl Session<'_> {
             found.superseded.clear();
             found.load.end_with(&self.project.masked(error));
         }
-        entry.load = found.load;
+        if matches!(found.load.status, Status::Held | Status::Refused)
+            && contract.terms.table.restore_on_hold
+        {
+            match self.restore_previous(job, queue) {
+                Ok(warning) => found.load.warnings.extend(warning),
+                Err(error) => found
+                    .load
+                    .end_with(&self.project.masked(Error::failed(error).at("restore_on_hold"))),
+            }
+        }
+        entry.load = std::mem::take(&mut found.load);
         if entry.load.status != Status::Published
-            && let Err(error) = self.set_aside(entry, contract, &found.rejects, queue)
+            && let Err(error) = self.set_aside(entry, contract, &found, queue)
             && entry.load.status != Status::Failed
         {
             entry.load.end_with(&self.project.masked(Error::failed(error)));
@@ -58,17 +63,13 @@ impl Session<'_> {
         self.guard_series(job, &found.load.table)?;
         let lease = self.lease_table(&table)?;
         failpoint("table.leased")?;
-        let displaces = match &decision {
-            Decision::Load { displaces } => &displaces[..],
-            _ => &[],
-        };
-        let mut study = Study::open(view, job, displaces)?;
+        let displaces = decision.displaces();
+        let mut study = Study::open(view, job, Aim { displaces, ..Aim::default() })?;
+        let gate = Gate::open(view, job)?;
         let judge = |mut outcome: Outcome, found: &mut Findings| {
-            found.load.account_for(&outcome);
-            found.rejects = std::mem::take(&mut outcome.tally.rejects);
-            outcome.tally.rejects.clone_from(&found.load.rejects);
+            found.take_from(&mut outcome);
             failpoint("stage.finished")?;
-            objections(job, &decision, &outcome.fit.plan, &outcome.tally).map(|()| outcome)
+            objections(job, &decision, &outcome).map(|()| outcome)
         };
         let confirm = |plan: &Plan| {
             queue.confirm()?;
@@ -80,28 +81,28 @@ impl Session<'_> {
             }
         };
 
+        let plan = study.fit()?.plan;
         if matches!(decision, Decision::Load { .. })
-            && self.destination.can_write_in_place(&study.fit()?.plan)
+            && !gate.has_queries()
+            && self.destination.can_write_in_place(&plan)
         {
             let written = self.ledger.transaction(|| {
-                let outcome = judge(self.write_in_place(job, &mut study)?, found)?;
+                let undoable = self.ready_undo(job, &plan, true)?;
+                study.aim.keeps = undoable.as_ref().is_some_and(|it| it.undo.kept);
+                let outcome = judge(gate.examine(&mut study, Route::Table)?, found)?;
                 confirm(&outcome.fit.plan)?;
-                self.receipt(job, &outcome, displaces, found)
+                self.receipt(job, &outcome, displaces, found)?;
+                self.keep_undo(job, &outcome.fit.plan, undoable, true)
             });
             // A file that is not fit to publish is undone, and staged so that it can be looked at.
             if !written.as_ref().is_err_and(|error| error.kind() == ErrorKind::Held) {
                 return written.and_then(|()| failpoint("publish.committed"));
             }
         }
-        let staged = study.read(|reading, plan| {
-            let mut sink = self.destination.stage(plan)?;
-            reading.pass(&plan.read_columns(), &mut *sink, &mut |_| Ok(()))
-        });
-        let outcome = judge(staged?, found)?;
+        let mut outcome = judge(gate.examine(&mut study, Route::Stage)?, found)?;
         self.ledger.transaction(|| {
             confirm(&outcome.fit.plan)?;
-            self.destination.publish(&outcome.fit.plan, outcome.tally.rows_loaded)?;
-            self.receipt(job, &outcome, displaces, found)
+            self.publish(job, &mut outcome, displaces, found)
         })?;
         failpoint("publish.committed")
     }
@@ -121,9 +122,20 @@ impl Session<'_> {
         })
     }
 
-    fn supersede(&self, job: Job, reach: Reach, found: &mut Findings) -> Result<()> {
-        found.superseded = self.ledger.supersede(job.entry, reach, self.project.now())?;
-        found.superseded.iter().try_for_each(|&id| self.destination.unstage(id))
+    /// Puts the series' last good load back in the table, and says so.
+    fn restore_previous(&self, job: Job, queue: &dyn Lease) -> Result<Option<String>> {
+        let Some(previous) = self.view().previous(job)? else { return Ok(None) };
+        let table = self.view().table(previous.job(job.open))?;
+        let lease = self.lease_table(&table)?;
+        self.ledger.transaction(|| {
+            queue.confirm()?;
+            lease.confirm()?;
+            self.load_again(&previous)
+        })?;
+        Ok(Some(format!(
+            "the table was reset to load {}, as restore_on_hold asks",
+            previous.entry.id()
+        )))
     }
 
     /// Parts such as `a-b` and `a_b` give one table's name, and must not erase each other.
@@ -140,98 +152,20 @@ impl Session<'_> {
         }
     }
 
-    /// What a person might not expect of replacing these versions' rows.
-    fn displacement_warnings(&self, job: Job, displaces: &[LoadId]) -> Result<Vec<String>> {
-        let mut warnings = Vec::new();
-        for &id in displaces.iter().filter(|_| job.contract.terms.table.mode == Mode::Append) {
-            let earlier = self.ledger.entry(id)?;
-            let replaced = format!("it replaced the rows of load {id} ({})", earlier.load.file);
-            warnings.extend(match self.ledger.skipped_twin(&earlier)? {
-Some(twin) => Some(format!("{replaced}; {twin} was skipped for having those, and `loadgate load --again` loads it")),
-None => (job.entry.queue.feed().is_some() && earlier.load.file != job.entry.load.file).then_some(replaced),
-});
-        }
-        Ok(warnings)
-    }
-
-    /// Gives up, with an error of kind `Held`, as soon as the rows are known to need staging.
-    fn write_in_place(&self, job: Job, study: &mut Study) -> Result<Outcome> {
-        let (give_up, mut rejected) = (|| Error::held("the rows must be staged"), 0);
-        study.read(|reading, plan| {
-            let mut sink = self.destination.write_in_place(plan)?;
-            let tally = reading.pass(&plan.read_columns(), &mut *sink, &mut |_| {
-                rejected += 1;
-                job.contract
-                    .terms
-                    .rejects
-                    .max
-                    .allows(rejected, u64::MAX)
-                    .then_some(())
-                    .ok_or_else(give_up)
-            })?;
-            tally.map(Some).ok_or_else(give_up)
-        })
-    }
-
-    /// A load with a later name date whose rows this one would replace.
-    fn newer_displaced(&self, job: Job, plan: &Plan) -> Result<Option<LoadId>> {
-        if !matches!(plan.scope, Scope::By(_)) || plan.create {
-            return Ok(None);
-        }
-        let mut newer = self.ledger.newer_than(job.entry)?;
-        // A table that does not say where its rows came from may hold any of theirs.
-        if plan.stamped && !newer.is_empty() {
-            let displaced = self.destination.displaced_loads(plan)?;
-            newer.retain(|id| displaced.contains(id));
-        }
-        Ok(newer.into_iter().max())
-    }
-
-    fn receipt(
-        &self,
-        job: Job,
-        outcome: &Outcome,
-        displaces: &[LoadId],
-        found: &mut Findings,
-    ) -> Result<()> {
-        failpoint("publish.written")?;
-        let (ledger, now) = (&self.ledger, self.project.now());
-        (found.load.status, found.load.published_at) = (Status::Published, Some(now));
-        found.load.warnings.extend(self.displacement_warnings(job, displaces)?);
-        let entry = Entry { load: found.load.clone(), ..job.entry.clone() };
-        ledger.keep_contract(job.contract)?;
-        if !ledger.settle(&entry, &found.rejects, now)? {
-            return Err(Error::failed("another command got in first"));
-        }
-        ledger.displace(displaces, entry.id())?;
-        let replaces = job.contract.terms.table.mode == Mode::Replace;
-        if replaces && entry.queue.feed().is_none() {
-            ledger.displace_all(&entry.queue, entry.id())?;
-        }
-        if let Some(made) = &outcome.fit.made {
-            ledger.note_made_table(&outcome.fit.plan.table, made)?;
-        }
-        let reach = match replaces {
-            true => Reach::Earlier,
-            false if job.contract.terms.versions_add_up() => Reach::TurnedAway,
-            false => Reach::Versions,
-        };
-        self.supersede(job, reach, found)?;
-        failpoint("publish.receipted")
-    }
-
     /// Records a load that was not published. Only a held one keeps its staged rows.
-    fn set_aside(
+    pub(super) fn set_aside(
         &self,
         entry: &mut Entry,
         contract: &Contract,
-        rejects: &[Reject],
+        found: &Findings,
         queue: &dyn Lease,
     ) -> Result<()> {
         self.ledger.transaction(|| {
             queue.confirm()?;
             self.ledger.keep_contract(contract)?;
-            if !self.ledger.settle(entry, rejects, self.project.now())? {
+            if self.ledger.settle(entry, self.project.now())? {
+                self.ledger.note_reading(entry, &found.rejects, found.as_read.as_ref())?;
+            } else {
                 // Its commit went through after all, and only the reply was lost.
                 entry.load = self.ledger.account(self.ledger.entry(entry.id())?)?;
             }

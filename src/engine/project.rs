@@ -95,11 +95,20 @@ impl Project {
     }
 
     pub(crate) fn address(&self) -> Result<Address> {
-        let default = Expanded::from("sqlite:warehouse.db".to_owned());
-        let url = self.rehearsal.as_ref().or(self.settings.destination.url.as_ref());
-        let parse =
-            || Address::parse(url.unwrap_or(&default), &self.settings.destination, &self.folder);
+        let parse = || match &self.rehearsal {
+            Some(url) => self.parse_address(url),
+            None => self.home_address(),
+        };
         self.address.get_or_init(parse).clone()
+    }
+
+    pub(crate) fn home_address(&self) -> Result<Address> {
+        let default = Expanded::from("sqlite:warehouse.db".to_owned());
+        self.parse_address(self.settings.destination.url.as_ref().unwrap_or(&default))
+    }
+
+    fn parse_address(&self, url: &Expanded) -> Result<Address> {
+        Address::parse(url, &self.settings.destination, &self.folder)
     }
 
     pub(crate) fn archive(&self) -> Result<Archive> {

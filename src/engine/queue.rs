@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::session::Session;
-use super::{Report, Waiting};
+use super::{Project, Report, Waiting};
 use crate::config::Contract;
 use crate::destination::Lease;
 use crate::ledger::{Entry, Queue};
@@ -20,7 +20,7 @@ pub struct Turn<'a> {
     pub ignore_dates: bool,
 }
 
-fn delivery(entry: &Entry) -> (String, String) {
+pub fn delivery(entry: &Entry) -> (String, String) {
     (entry.arrived.facts.series(), entry.arrived.delivery.clone())
 }
 
@@ -51,6 +51,72 @@ impl Turn<'_> {
     }
 }
 
+/// What a turn does with an open load.
+pub enum Step<'a> {
+    /// Take it to its end, and give the loads that it superseded.
+    Process,
+    /// It is to wait, for this reason.
+    Wait(&'a str),
+    Leave,
+}
+
+impl Turn<'_> {
+    /// Calls `act` for each of a queue's open loads, which are in order of arrival.
+    pub fn go_through(
+        &self,
+        project: &Project,
+        mut entries: Vec<Entry>,
+        mut act: impl FnMut(&mut Entry, Step) -> Result<Vec<LoadId>>,
+    ) -> Result<()> {
+        let last_versions: HashMap<_, _> =
+            entries.iter().map(|entry| (delivery(entry), entry.id())).collect();
+        let in_order = self.contract.is_some_and(|contract| contract.terms.in_order());
+        if self.contract.is_some() {
+            sort(&mut entries, in_order);
+        }
+        // For each table, the unsettled loads that later files wait behind.
+        let mut blockers: HashMap<String, Vec<Entry>> = HashMap::new();
+        let mut superseded = HashSet::<LoadId>::new();
+        for mut entry in entries {
+            if superseded.contains(&entry.id()) {
+                continue;
+            }
+            let table =
+                self.contract.and_then(|contract| contract.table_for(&entry.arrived.facts).ok());
+            let ahead = blockers
+                .entry(table.map(|table| table.identity()).unwrap_or_default())
+                .or_default();
+            ahead.retain(|blocker| !superseded.contains(&blocker.id()));
+            let blocker = ahead.iter().find(|blocker| {
+                delivery(blocker) != delivery(&entry) || blocker.load.status == Status::Failed
+            });
+            let reason = blocker.filter(|_| project.is_excluded(&entry.load.file).is_none()).map(
+                |blocker| {
+                    let Load { file, status, .. } = &blocker.load;
+                    format!("waiting behind load {} ({file}), which is {status}", blocker.id())
+                },
+            );
+            let step = match &reason {
+                _ if !self.wants(&entry, last_versions[&delivery(&entry)] == entry.id()) => {
+                    Step::Leave
+                }
+                Some(reason) => Step::Wait(reason),
+                None => {
+                    entry.arrived.any_age |= self.ignore_dates;
+                    Step::Process
+                }
+            };
+            superseded.extend(act(&mut entry, step)?);
+            if in_order
+                && matches!(entry.load.status, Status::Held | Status::Refused | Status::Failed)
+            {
+                ahead.push(entry);
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Session<'_> {
     /// The caller holds the queue's `lease`.
     pub fn work(
@@ -64,50 +130,26 @@ impl Session<'_> {
         if let Some(contract) = turn.contract {
             entries.iter_mut().try_for_each(|entry| self.read_name_again(entry, contract))?;
         }
-        let last_versions: HashMap<_, _> =
-            entries.iter().map(|entry| (delivery(entry), entry.id())).collect();
-        let in_order = turn.contract.is_some_and(|contract| contract.terms.in_order());
-        if turn.contract.is_some() {
-            sort(&mut entries, in_order);
-        }
-        // For each table, the unsettled loads that later files wait behind.
-        let mut blockers: HashMap<String, Vec<Entry>> = HashMap::new();
-        let mut superseded = HashSet::<LoadId>::new();
-        for mut entry in entries {
-            if superseded.contains(&entry.id()) {
-                continue;
-            }
-            let table =
-                turn.contract.and_then(|contract| contract.table_for(&entry.arrived.facts).ok());
-            let ahead = blockers
-                .entry(table.map(|table| table.identity()).unwrap_or_default())
-                .or_default();
-            ahead.retain(|blocker| !superseded.contains(&blocker.id()));
-            let blocker = ahead.iter().find(|blocker| {
-                delivery(blocker) != delivery(&entry) || blocker.load.status == Status::Failed
-            });
-            let wanted = turn.wants(&entry, last_versions[&delivery(&entry)] == entry.id());
-            let excluded = self.project.is_excluded(&entry.load.file).is_some();
-            match blocker.filter(|_| !excluded) {
-                _ if !wanted => {}
-                Some(blocker) => self.keep_waiting(&mut entry, blocker, report)?,
-                None => {
-                    entry.arrived.any_age |= turn.ignore_dates;
+        turn.go_through(self.project, entries, |entry, step| {
+            match step {
+                // An approval that was killed leaves the rows that it had staged.
+                Step::Leave if entry.load.status == Status::Held => {
+                    self.destination.unstage_spare(entry.id())?
+                }
+                Step::Leave => {}
+                Step::Wait(reason) => self.keep_waiting(entry, reason.to_owned(), report)?,
+                Step::Process => {
                     let contract = match turn.contract {
                         Some(contract) => contract,
-                        None => &self.ledger.contract_of(&entry)?,
+                        None => &self.ledger.contract_of(entry)?,
                     };
-                    superseded.extend(self.process(&mut entry, contract, lease));
+                    let superseded = self.process(entry, contract, lease);
                     report.loads.push(entry.load.clone());
+                    return Ok(superseded);
                 }
             }
-            if in_order
-                && matches!(entry.load.status, Status::Held | Status::Refused | Status::Failed)
-            {
-                ahead.push(entry);
-            }
-        }
-        Ok(())
+            Ok(Vec::new())
+        })
     }
 
     /// A mended pattern may read another date or other parts from an open load's name.
@@ -121,9 +163,7 @@ impl Session<'_> {
     }
 
     /// Notes what a pending load waits for. The first time it is reported as a load.
-    fn keep_waiting(&self, entry: &mut Entry, blocker: &Entry, report: &mut Report) -> Result<()> {
-        let Load { file, status, .. } = &blocker.load;
-        let reason = format!("waiting behind load {} ({file}), which is {status}", blocker.id());
+    fn keep_waiting(&self, entry: &mut Entry, reason: String, report: &mut Report) -> Result<()> {
         if entry.load.status != Status::Pending || entry.load.reason.as_ref() == Some(&reason) {
             let (feed, file) =
                 (entry.load.feed.clone().unwrap_or_default(), entry.load.file.clone());
@@ -131,7 +171,7 @@ impl Session<'_> {
             return Ok(());
         }
         entry.load.reason = Some(reason);
-        self.ledger.transaction(|| self.ledger.settle(entry, &[], self.project.now()))?;
+        self.ledger.transaction(|| self.ledger.settle(entry, self.project.now()))?;
         report.loads.push(entry.load.clone());
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Mutex, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
@@ -24,6 +24,8 @@ pub struct RunOptions {
     pub ignore_dates: bool,
     /// How many feeds to load side by side. 0 means 1.
     pub jobs: usize,
+    /// Say what would become of each file, and write nothing.
+    pub dry_run: bool,
 }
 
 /// One listing of each source, taken at the start, so that quiet times run side by side.
@@ -97,6 +99,9 @@ impl Project {
                 "`loadgate init NAME SAMPLE` writes one, and -C names the project's folder",
             ));
         }
+        if options.dry_run {
+            return self.dry_run(&feeds, options, &mut report).map(|()| report);
+        }
         let session = Session::open(self)?;
         let listings = Listings::take(self, &feeds);
         session.ledger.transaction(|| {
@@ -118,7 +123,8 @@ impl Project {
             let resumed = session.resume_table_queues(&mut report);
             report.errors.extend(resumed.err().map(|error| self.masked(error)));
         }
-        report.errors.extend(session.archive.sweep().err().map(|error| self.masked(error)));
+        let tidied = session.archive.sweep().and_then(|()| session.prune());
+        report.errors.extend(tidied.err().map(|error| self.masked(error)));
         report.loads.sort_by_key(|load| load.id);
         Ok(report)
     }
@@ -196,6 +202,17 @@ impl Session<'_> {
             .map(|error| self.project.feed_error(contract, error))
             .collect();
         Some(report)
+    }
+
+    /// Only the project's own ledger knows which files are still needed.
+    fn prune(&self) -> Result<()> {
+        let Some(days) =
+            self.project.settings.archive.keep_days.filter(|_| !self.project.is_rehearsal())
+        else {
+            return Ok(());
+        };
+        self.archive
+            .prune(Duration::from_hours(24 * u64::from(days)), || self.ledger.needed_files())
     }
 
     /// Finishes the loads with no contract that were cut short.

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use super::Project;
+use super::recall::Recalled;
 use crate::archive::Archive;
 use crate::destination::{Address, Destination, Lease, Purpose};
 use crate::ledger::{Ledger, Queue};
@@ -24,6 +25,7 @@ pub struct Visit<'a> {
     address: Address,
     destination: Box<dyn Destination>,
     pub ledger: Option<Ledger>,
+    offline: bool,
 }
 
 /// The part that a session and a visit share. Nothing is written through it.
@@ -33,6 +35,10 @@ pub struct View<'a> {
     pub address: &'a Address,
     pub destination: &'a dyn Destination,
     pub ledger: Option<&'a Ledger>,
+    /// The destination is a stand-in for one that is not to be reached.
+    pub offline: bool,
+    /// The loads that a dry run takes as published, in order.
+    pub foreseen: &'a [Recalled],
 }
 
 impl<'a> Session<'a> {
@@ -42,9 +48,25 @@ impl<'a> Session<'a> {
         Ok(Self { project, address, destination, ledger: Ledger::find_or_create(sql)?, archive })
     }
 
+    /// For a command that changes what is there, and so should not make an empty ledger.
+    pub fn resume(project: &'a Project) -> Result<Self> {
+        match Visit::open(project)?.ledger {
+            Some(_) => Self::open(project),
+            None => Err(Error::config("nothing has been loaded into this destination")
+                .with_hint("-C names the project's folder")),
+        }
+    }
+
     pub fn view(&self) -> View<'_> {
         let Self { project, address, destination, ledger, .. } = self;
-        View { project, address, destination: &**destination, ledger: Some(ledger) }
+        View {
+            project,
+            address,
+            destination: &**destination,
+            ledger: Some(ledger),
+            offline: false,
+            foreseen: &[],
+        }
     }
 
     /// Waits for the right to work on a queue. It is taken before any table's.
@@ -66,24 +88,36 @@ impl<'a> Visit<'a> {
         Self::connect(project, project.address()?, Purpose::Look)
     }
 
+    /// The project's own destination, even in a rehearsal elsewhere.
+    pub fn home(project: &'a Project) -> Result<Self> {
+        Self::connect(project, project.home_address()?, Purpose::Look)
+    }
+
     pub fn rehearsal(project: &'a Project) -> Result<Self> {
         Self::connect(project, project.address()?, Purpose::Rehearse)
     }
 
     fn connect(project: &'a Project, address: Address, purpose: Purpose) -> Result<Self> {
         let (destination, sql) = address.connect(purpose)?;
-        Ok(Self { project, address, destination, ledger: Ledger::find(sql)? })
+        Ok(Self { project, address, destination, ledger: Ledger::find(sql)?, offline: false })
     }
 
     /// As if the destination were empty.
     pub fn offline(project: &'a Project) -> Result<Self> {
         let scratch = Self::connect(project, Address::Sqlite(PathBuf::new()), Purpose::Rehearse)?;
-        Ok(Self { address: project.address()?, ..scratch })
+        Ok(Self { address: project.address()?, offline: true, ..scratch })
     }
 
     pub fn view(&self) -> View<'_> {
-        let Self { project, address, destination, ledger } = self;
-        View { project, address, destination: &**destination, ledger: ledger.as_ref() }
+        let Self { project, address, destination, ledger, offline } = self;
+        View {
+            project,
+            address,
+            destination: &**destination,
+            ledger: ledger.as_ref(),
+            offline: *offline,
+            foreseen: &[],
+        }
     }
 }
 

@@ -5,16 +5,20 @@ use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 
 use super::arrivals::Candidate;
-use super::assess::{Job, Outcome, Study, objections};
+use super::assess::{Job, objections};
+use super::checks::Gate;
 use super::load::{Batch, open_piped};
 use super::session::{View, Visit};
+use super::study::{Aim, Outcome, Route, Study};
 use super::{LoadOptions, Project, Report};
 use crate::archive::Content;
 use crate::config::Contract;
+use crate::destination::Scope;
 use crate::ledger::{Arrived, Entry};
-use crate::model::decision::Decision;
-use crate::model::{Delivered, Error, Load, Result, Status};
+use crate::model::decision::{Decision, Mode};
+use crate::model::{Delivered, Error, Load, LoadId, Result, Status};
 use crate::read::{Open, lint_values};
+use crate::source::Folder;
 
 /// Given files, which a reading can open again and again. A pipe is copied aside for that.
 pub struct Given {
@@ -83,14 +87,23 @@ impl Project {
             (None, None) => (self.inferred_batches(paths, options)?, Visit::rehearsal(self)),
         };
         let visit = visit.map_err(|error| self.masked(error))?;
-        let mut report = Report::default();
+        let (mut report, archive) = (Report::default(), self.archive()?);
         for Batch { queue, contract, candidates } in batches {
             for mut candidate in candidates {
                 let given = Given::new(&mut candidate)?;
+                let marker = candidate.marker_text(&contract, &Folder::new(PathBuf::new()))?;
                 let arrived =
-                    Arrived { again: options.again, any_age: true, ..candidate.unhashed() };
+                    Arrived { again: options.again, any_age: true, marker, ..candidate.unhashed() };
                 let entry = self.entry(queue.clone(), &contract, arrived);
-                let mut load = visit.view().rehearse(entry, &contract, &|file| given.open(file));
+                // What it is compared with is in the archive.
+                let open = |file: &Delivered| {
+                    if file.sha256.is_empty() {
+                        given.open(file)
+                    } else {
+                        archive.open(&file.sha256)
+                    }
+                };
+                let mut load = visit.view().rehearse_given(entry, &contract, &open);
                 let takes = |feed: &&Contract| {
                     feed.terms.files.pattern.iter().any(|it| it.matches(&load.file))
                 };
@@ -107,7 +120,7 @@ impl Project {
 
 impl View<'_> {
     /// What would become of an entry whose files are not hashed yet.
-    pub fn rehearse(&self, mut entry: Entry, contract: &Contract, open: &Open) -> Load {
+    fn rehearse_given(&self, mut entry: Entry, contract: &Contract, open: &Open) -> Load {
         let progress = &self.project.progress;
         let metered = |file: &Delivered| -> Result<Box<dyn Read + Send>> {
             Ok(Box::new(progress.meter(open(file)?, "reading", &file.path, file.size)))
@@ -118,11 +131,7 @@ impl View<'_> {
             let files = &entry.arrived.files;
             let hashing = scope.spawn(move || files.iter().map(hash).collect::<Result<Vec<_>>>());
             let job = Job { entry: &entry, contract, open: &metered, at };
-            let outcome = Study::open(*self, job, &[]).and_then(|mut study| {
-                study.read(|reading, plan| {
-                    reading.pass(&plan.read_columns(), &mut (), &mut |_| Ok(()))
-                })
-            });
+            let outcome = self.try_reading(job, &[]);
             (hashing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), outcome)
         });
         let mut load = entry.load.clone();
@@ -130,7 +139,11 @@ impl View<'_> {
             entry.arrived.files.iter_mut().zip(hashes).for_each(|(file, hash)| file.sha256 = hash);
             entry.load.sha256 = entry.arrived.sha256();
             load.sha256.clone_from(&entry.load.sha256);
-            self.foresee(Job { entry: &entry, contract, open, at }, outcome, &mut load)
+            let open =
+                |file: &Delivered| open(&Delivered { sha256: String::new(), ..file.clone() });
+            let job = Job { entry: &entry, contract, open: &open, at };
+            outcome.iter().for_each(|outcome| load.account_for(outcome));
+            self.foresee(job, &self.decide(job, None)?, || outcome, &mut load).map(drop)
         });
         if let Err(error) = judged {
             load.end_with(&self.project.masked(error));
@@ -138,22 +151,36 @@ impl View<'_> {
         Load { received_at: None, ..load }
     }
 
-    fn foresee(&self, job: Job, outcome: Result<Outcome>, load: &mut Load) -> Result<()> {
-        let decision = self.decide(job, None)?;
-        outcome.iter().for_each(|outcome| load.account_for(outcome));
-        if let Some((status, reason)) = self.turned_away(job, &decision) {
+    /// Reads and checks a load's rows. Only if a query needs them are they staged, in a temporary table.
+    pub fn try_reading(&self, job: Job, displaces: &[LoadId]) -> Result<Outcome> {
+        let mut study = Study::open(*self, job, Aim { displaces, ..Aim::default() })?;
+        let gate = Gate::open(*self, job)?;
+        if !gate.has_queries() {
+            return gate.examine(&mut study, Route::Nowhere);
+        }
+        let outcome = gate.examine(&mut study, Route::Stage)?;
+        self.destination.unstage(job.entry.id()).map(|()| outcome)
+    }
+
+    /// Leaves in `load` what would become of it. If it would be published, it gives its outcome.
+    pub fn foresee(
+        &self,
+        job: Job,
+        decision: &Decision,
+        read: impl FnOnce() -> Result<Outcome>,
+        load: &mut Load,
+    ) -> Result<Option<Outcome>> {
+        if let Some((status, reason)) = self.turned_away(job, decision) {
             load.end(status, reason);
-            return Ok(());
+            return Ok(None);
         }
-        let Outcome { mut fit, tally, .. } = outcome?;
-        if let (crate::model::decision::Mode::Append, Decision::Load { displaces }) =
-            (job.contract.terms.table.mode, &decision)
-            && !displaces.is_empty()
-        {
-            fit.plan.scope = crate::destination::Scope::Loads(displaces.clone());
+        let mut outcome = read()?;
+        load.account_for(&outcome);
+        if job.contract.terms.table.mode == Mode::Append && !decision.displaces().is_empty() {
+            outcome.fit.plan.scope = Scope::Loads(decision.displaces().to_vec());
         }
-        objections(job, &decision, &fit.plan, &tally)?;
+        objections(job, decision, &outcome)?;
         load.status = Status::Published;
-        Ok(())
+        Ok(Some(outcome))
     }
 }

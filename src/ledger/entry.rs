@@ -1,12 +1,18 @@
 //! One load as the ledger keeps it.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::from_json;
 use crate::config::{DateFrom, Files, Marker};
-use crate::model::{Delivered, Error, Load, LoadId, Moment, NameFacts, Result, Status, TableName};
+use crate::model::decision::Prior;
+use crate::model::{
+    Column, Delivered, Error, Load, LoadId, Moment, NameFacts, Result, Status, TableName,
+};
+use crate::read::Known;
 use crate::sql::Row;
 
 /// The loads that take turns: a feed's, or those with no contract into one table.
@@ -44,6 +50,8 @@ pub struct Arrived {
     pub again: bool,
     /// Load it even if it is stale.
     pub any_age: bool,
+    /// The text of its marker, where that holds the sender's totals.
+    pub marker: Option<String>,
 }
 
 impl Arrived {
@@ -79,6 +87,18 @@ impl Arrived {
     }
 }
 
+/// What a load was read with beside its contract, so that its rows can be had again as they were.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AsRead {
+    pub at: Timestamp,
+    /// The table's columns at the time, for a contract that has none.
+    pub known: Option<Known>,
+    /// The columns that the table made narrower: as the reading offered them, and as they were read.
+    pub narrowed: Vec<(Column, Column)>,
+    /// What its checks measured, by what was measured and then by group, where the groups are few.
+    pub figures: BTreeMap<String, Vec<(String, String)>>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub queue: Queue,
@@ -92,7 +112,7 @@ pub struct Entry {
 impl Entry {
     pub(super) const COLUMNS: &str = "id, queue, arrival, contract, table_name, status, reason, \
         rows_read, rows_loaded, rows_dropped, rows_rejected, warnings, settled, received_at, \
-        published_at";
+        published_at, rules, decided_by, decided_at";
 
     pub fn new(
         queue: Queue,
@@ -118,6 +138,21 @@ impl Entry {
         self.load.id.unwrap_or(0)
     }
 
+    /// As the decision would see it once published.
+    pub fn as_prior(&self) -> Prior {
+        Prior {
+            id: self.id(),
+            file: self.load.file.clone(),
+            status: Status::Published,
+            sha256: self.load.sha256.clone(),
+            size: self.arrived.size(),
+            delivery: self.arrived.delivery.clone(),
+            name_date: self.arrived.facts.date.map(|date| date.at),
+            rows: self.load.rows_loaded,
+            displaced: false,
+        }
+    }
+
     pub fn received_at(&self) -> Timestamp {
         self.load.received_at.unwrap_or_default()
     }
@@ -137,6 +172,9 @@ impl Entry {
             warnings: from_json(&row.text(11))?,
             settled: from_json(&row.text(12))?,
             published_at: time(row, 14),
+            rules: from_json(&row.text(15))?,
+            decided_by: row.optional(16),
+            decided_at: time(row, 17),
             ..entry.load
         };
         Ok(entry)

@@ -2,13 +2,13 @@
 
 use jiff::Timestamp;
 
-use super::{Entry, Ledger, Queue, to_json};
+use super::{AsRead, Entry, Ledger, Queue, from_json, to_json};
 use crate::config::Contract;
 
 use crate::model::{CheckResult, Error, Load, LoadId, Reject, Result, Status};
 use crate::sql::{Row, Value, params};
 
-const OPEN: &str = "status IN ('pending', 'failed', 'held', 'refused', 'stale')";
+pub(super) const OPEN: &str = "status IN ('pending', 'failed', 'held', 'refused', 'stale')";
 
 /// Which of its series' open loads one load makes pointless.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,57 +67,63 @@ impl Ledger {
 
     /// Writes what became of a load, unless it is already settled: a commit can succeed and its
     /// reply be lost, and the failure must not then overwrite the receipt.
-    pub fn settle(&self, entry: &Entry, rejects: &[Reject], at: Timestamp) -> Result<bool> {
+    pub fn settle(&self, entry: &Entry, at: Timestamp) -> Result<bool> {
         let (id, load) = (entry.id(), &entry.load);
         let order = match load.status {
-            Status::Published => Some(
-                1 + self.sql.number(
-                    "SELECT max(published_order) FROM _loadgate_loads
-                WHERE queue = $1 AND published_order IS NOT NULL",
-                    params![entry.queue.as_str()],
-                )?,
-            ),
-            _ => None,
-        };
+Status::Published => Some(1 + self.sql.number("SELECT max(published_order) FROM _loadgate_loads WHERE published_order IS NOT NULL", &[])?),
+_ => None,
+};
         let update = format!(
-            "UPDATE _loadgate_loads SET arrival = $2, contract = $3, table_name = $4, status = $5,
-                reason = $6, rows_read = $7, rows_loaded = $8, rows_dropped = $9,
-                rows_rejected = $10, warnings = $11, settled = $12, finished_at = $13,
-                published_at = $14, published_order = $15
+            "UPDATE _loadgate_loads SET status = $2, reason = $3, finished_at = $4, published_at = $5,
+                published_order = $6, decided_by = $7, decided_at = $8
             WHERE id = $1 AND {OPEN}"
-        );
+);
         let changed = self.sql.execute(
             &update,
             params![
                 id,
-                to_json(&entry.arrived)?,
-                &entry.contract,
-                &load.table,
                 load.status.as_str(),
                 load.reason.as_ref(),
-                load.rows_read,
-                load.rows_loaded,
-                load.rows_dropped,
-                load.rows_rejected,
-                to_json(&load.warnings)?,
-                to_json(&load.settled)?,
                 (load.status != Status::Pending).then(|| at.to_string()),
                 load.published_at.map(|at| at.to_string()),
                 order,
+                load.decided_by.as_ref(),
+                load.decided_at.map(|at| at.to_string())
             ],
         )?;
-        if changed > 0 {
-            let reject = |reject: &Reject| {
-                let Reject { file, line, column, value, reason, row } = reject;
-                params![file, *line, column.as_ref(), value.as_ref(), reason, row].to_vec()
-            };
-            let check = |check: &CheckResult| {
-                params![&check.name, i64::from(check.passed), &check.detail].to_vec()
-            };
-            self.replace_rows("_loadgate_rejects", id, rejects.iter().map(reject).collect())?;
-            self.replace_rows("_loadgate_checks", id, load.checks.iter().map(check).collect())?;
-        }
         Ok(changed > 0)
+    }
+
+    /// Writes what reading the load found.
+    pub fn note_reading(
+        &self,
+        entry: &Entry,
+        rejects: &[Reject],
+        as_read: Option<&AsRead>,
+    ) -> Result<()> {
+        let (id, load) = (entry.id(), &entry.load);
+        self.sql.execute(
+            "UPDATE _loadgate_loads SET arrival = $2, contract = $3, table_name = $4, rows_read = $5,
+                rows_loaded = $6, rows_dropped = $7, rows_rejected = $8, warnings = $9, settled = $10,
+                rules = $11, as_read = $12
+            WHERE id = $1",
+params![id, to_json(&entry.arrived)?, &entry.contract, &load.table, load.rows_read, load.rows_loaded, load.rows_dropped, load.rows_rejected, to_json(&load.warnings)?, to_json(&load.settled)?, to_json(&load.rules)?, as_read.map(to_json).transpose()?])?;
+        let reject = |reject: &Reject| {
+            let Reject { file, line, column, value, reason, row } = reject;
+            params![file, *line, column.as_ref(), value.as_ref(), reason, row].to_vec()
+        };
+        let check = |check: &CheckResult| {
+            params![&check.name, i64::from(check.passed), &check.detail].to_vec()
+        };
+        self.replace_rows("_loadgate_rejects", id, rejects.iter().map(reject).collect())?;
+        self.replace_rows("_loadgate_checks", id, load.checks.iter().map(check).collect())
+    }
+
+    /// None for a load whose rows were never all read.
+    pub fn as_read(&self, id: LoadId) -> Result<Option<AsRead>> {
+        let row =
+            self.sql.first("SELECT as_read FROM _loadgate_loads WHERE id = $1", params![id])?;
+        row.and_then(|row| row.optional(0)).map(|json| from_json(&json)).transpose()
     }
 
     /// Replaces a load's rows in a table whose first columns are its id and a row's number.
@@ -211,6 +217,10 @@ impl Ledger {
 
     pub fn entry(&self, id: LoadId) -> Result<Entry> {
         self.entries("id = $1", params![id])?.pop().ok_or_else(|| Self::no_such_load(id))
+    }
+
+    pub fn last_id(&self) -> Result<LoadId> {
+        self.sql.number("SELECT max(id) FROM _loadgate_loads", &[])
     }
 
     pub fn no_such_load(id: LoadId) -> Error {

@@ -8,16 +8,18 @@ mod loads;
 mod schema;
 mod series;
 mod tables;
+mod undo;
 
 use std::rc::Rc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use self::entry::{Arrived, Entry, Queue};
+pub use self::entry::{Arrived, AsRead, Entry, Queue};
 pub use self::feeds::Seen;
 pub use self::loads::Reach;
 pub use self::tables::MadeTable;
+pub use self::undo::Undoable;
 use crate::model::{Error, Result};
 use crate::sql::Sql;
 

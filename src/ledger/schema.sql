@@ -29,9 +29,16 @@ CREATE TABLE _loadgate_loads (
     rows_rejected BIGINT NOT NULL DEFAULT 0,
     warnings TEXT NOT NULL DEFAULT '[]',
     settled TEXT NOT NULL DEFAULT '{}',
+    rules TEXT NOT NULL DEFAULT '[]',
+    -- What it takes to read its rows again exactly, and the figures of its checks.
+    as_read TEXT,
+    -- What a rollback needs; null once there can be none.
+    undo TEXT,
+    decided_by TEXT,
+    decided_at TEXT,
     finished_at TEXT,
     published_at TEXT,
-    -- Counts a queue's loads as they are published, which need not be in order of id.
+    -- Counts loads as they are published, which need not be in order of id.
     published_order BIGINT,
     displaced_by BIGINT
 );
@@ -42,6 +49,11 @@ CREATE INDEX _loadgate_loads_by_date ON _loadgate_loads (queue, series, name_dat
     WHERE status = 'published' AND name_date IS NOT NULL;
 CREATE INDEX _loadgate_loads_by_order ON _loadgate_loads (queue, published_order)
     WHERE published_order IS NOT NULL;
+CREATE INDEX _loadgate_loads_by_series ON _loadgate_loads (queue, series, published_order)
+    WHERE status = 'published';
+CREATE INDEX _loadgate_loads_by_turn ON _loadgate_loads (published_order)
+    WHERE published_order IS NOT NULL;
+CREATE INDEX _loadgate_loads_by_undo ON _loadgate_loads (queue, series) WHERE undo IS NOT NULL;
 
 CREATE TABLE _loadgate_rejects (
     load_id BIGINT NOT NULL,
@@ -92,7 +104,7 @@ CREATE VIEW loadgate_loads AS
 SELECT id, feed, table_name AS "table", file, file_date, sha256, status, reason,
     rows_read, rows_loaded, rows_dropped, rows_rejected,
     {time:received_at} AS received_at, {time:finished_at} AS finished_at,
-    {time:published_at} AS published_at
+    {time:published_at} AS published_at, decided_by, {time:decided_at} AS decided_at
 FROM _loadgate_loads;
 
 CREATE VIEW loadgate_rejects AS

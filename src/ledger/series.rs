@@ -46,6 +46,27 @@ params![entry.queue.as_str(), &series, &entry.load.sha256, &entry.arrived.delive
         rows.iter().map(prior).collect()
     }
 
+    /// The series' last published load; with `by_delivery`, the version of the entry's own delivery
+    /// if one stands.
+    pub fn previous(&self, entry: &Entry, by_delivery: bool) -> Result<Option<Entry>> {
+        let standing =
+            "queue = $1 AND series = $2 AND status = 'published' AND displaced_by IS NULL";
+        let params =
+            params![entry.queue.as_str(), entry.arrived.facts.series(), &entry.arrived.delivery];
+        let version = match by_delivery {
+            true => {
+                self.entries(&format!("delivery = $3 AND {standing} ORDER BY id"), params)?.pop()
+            }
+            false => None,
+        };
+        if version.is_some() {
+            return Ok(version);
+        }
+        Ok(self
+            .entries(&format!("{standing} ORDER BY published_order DESC LIMIT 1"), &params[..2])?
+            .pop())
+    }
+
     /// The published loads of the entry's series that are newer than it: by the dates in their
     /// names or, without one, by when they came.
     pub fn newer_than(&self, entry: &Entry) -> Result<Vec<LoadId>> {

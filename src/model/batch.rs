@@ -254,6 +254,32 @@ pub trait Sink {
     }
 }
 
+/// A sink, and something that sees each batch first, on the parsing threads and in no order.
+pub struct Tapped<'a> {
+    pub tap: Option<Prepare>,
+    pub sink: &'a mut dyn Sink,
+}
+
+impl Sink for Tapped<'_> {
+    fn preparation(&self) -> Option<Prepare> {
+        match (self.tap.clone(), self.sink.preparation()) {
+            (Some(tap), Some(prepare)) => Some(Arc::new(move |batch| {
+                tap(batch);
+                prepare(batch);
+            })),
+            (tap, prepare) => tap.or(prepare),
+        }
+    }
+
+    fn write(&mut self, batch: Batch) -> Result<()> {
+        self.sink.write(batch)
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.sink.finish()
+    }
+}
+
 /// The sink of a reading that only counts.
 impl Sink for () {
     fn write(&mut self, _: Batch) -> Result<()> {

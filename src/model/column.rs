@@ -135,7 +135,7 @@ impl From<ColumnType> for String {
 
 /// Limits that the destination's column adds to the contract's type. A value past them is a
 /// reject, because the database would round it or fail the whole load.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Capacity {
     pub not_null: bool,
     /// Width of an integer or a float.
@@ -153,7 +153,7 @@ impl Default for Capacity {
 }
 
 /// A column as a load fills it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
     pub kind: ColumnType,

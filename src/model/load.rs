@@ -103,6 +103,8 @@ pub struct Load {
     pub warnings: Vec<String>,
     /// Every check that ran, passed or not.
     pub checks: Vec<CheckResult>,
+    /// How often each rule fired.
+    pub rules: Vec<RuleCount>,
     /// The first 20 rejects.
     pub rejects: Vec<Reject>,
     /// What the contract left open and the file settled, such as its delimiter.
@@ -113,6 +115,10 @@ pub struct Load {
     pub received_at: Option<Timestamp>,
     /// When its rows reached the table.
     pub published_at: Option<Timestamp>,
+    /// Who approved it, discarded it or rolled it back. `reason` says why.
+    pub decided_by: Option<String>,
+    /// When they did.
+    pub decided_at: Option<Timestamp>,
 }
 
 impl Load {
@@ -158,4 +164,14 @@ pub struct CheckResult {
     pub passed: bool,
     /// The figures that it was judged on.
     pub detail: String,
+}
+
+/// How often one rule fired on one load.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RuleCount {
+    /// The rule's `name`, or a description of it.
+    pub name: String,
+    /// The fields that it set, or the rows that it dropped.
+    pub fired: u64,
 }

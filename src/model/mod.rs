@@ -7,12 +7,16 @@ mod delivery;
 mod error;
 mod load;
 mod name;
+mod sum;
+mod undo;
 pub mod wording;
 
-pub use batch::{Batch, Cell, Position, Prepare, Sink, Span, quotient};
+pub use batch::{Batch, Cell, Position, Prepare, Sink, Span, Tapped, quotient};
 pub use column::{Capacity, Column, ColumnType, KnownColumn};
 pub use delivery::{Delivered, Moment, NameFacts};
 pub(crate) use error::failpoint;
 pub use error::{Error, ErrorKind, Result};
-pub use load::{CheckResult, Load, LoadId, Reject, Status};
+pub use load::{CheckResult, Load, LoadId, Reject, RuleCount, Status};
 pub use name::{TableName, distinct_names, match_key, snake_case};
+pub use sum::{Sum, plain_digits};
+pub use undo::{Undo, Written};

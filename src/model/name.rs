@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 /// PostgreSQL cuts longer names without a word, so no destination is given one.
 const MAX_NAME_BYTES: usize = 63;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TableName {
     pub schema: Option<String>,
     pub name: String,

@@ -2,11 +2,13 @@
 
 use super::delimited::{Block, Blocks, Flaw, Head, Record, Records};
 use super::keys::Repeats;
+use super::rules::Binding;
+use super::totals::Summed;
 use super::values::datetime::{self, Day};
 use super::values::{Fault, Parser, Scratch, is_any_number, is_true_or_false, number};
 use crate::config::Duplicates;
-use crate::model::wording::count;
-use crate::model::{Batch, Cell, ColumnType, Error, Position, Reject, Result, Span};
+use crate::model::wording::{count, quoted};
+use crate::model::{Batch, Cell, ColumnType, Error, Position, Reject, Result, Span, Sum};
 
 /// How one column of one file is filled.
 pub struct Slot {
@@ -44,6 +46,8 @@ pub struct Converter<'a> {
     pub repeats: Option<&'a Repeats>,
     pub duplicates: Duplicates,
     pub record_bytes: usize,
+    pub rules: Vec<Binding<'a>>,
+    pub summed: Vec<Summed>,
 }
 
 /// What one block gave.
@@ -53,6 +57,10 @@ pub struct Converted {
     pub rows_read: u64,
     pub rows_dropped: u64,
     pub rejects: Vec<Reject>,
+    /// How often each binding of a rule fired.
+    pub fired: Vec<u64>,
+    /// One for each column that is summed.
+    pub sums: Vec<Sum>,
     /// The first line of a quoted field that looks as if it had swallowed whole rows.
     pub swallowing: Option<u64>,
     /// A value does not agree with the sample, so nothing here counts.
@@ -62,6 +70,15 @@ pub struct Converted {
 enum Trouble {
     Value(usize, Fault),
     Doubt,
+    /// A rule drops the row.
+    Dropped,
+}
+
+/// What a rule's binding sets.
+struct Setting {
+    text: Span,
+    /// Its value, where the column's type is declared. Elsewhere it is read as any field is.
+    cell: Option<Cell>,
 }
 
 impl Converter<'_> {
@@ -71,6 +88,9 @@ impl Converter<'_> {
         (*text, *width) = (block.text, self.slots.len());
         let mut row = Row { text, made, scratch: Scratch::default() };
         let fallbacks = self.fallbacks(&mut row)?;
+        let (settings, mut mended) = (self.settings(&mut row)?, Vec::new());
+        out.fired.resize(self.rules.len(), 0);
+        out.sums.resize(self.summed.len(), Sum::default());
         // The quick path does not look for NULs.
         let plain = memchr::memchr(0, text.as_bytes()).is_none();
         let expected_rows = block.place.lines as usize + 1;
@@ -103,10 +123,32 @@ impl Converter<'_> {
             if record.multiline && out.swallowing.is_none() && self.looks_like_rows(delivered) {
                 out.swallowing = Some(record.line);
             }
+            for (summed, sum) in self.summed.iter().zip(&mut out.sums) {
+                let text =
+                    fields.get(summed.field).map_or("", |span| span.text(row.text, row.made));
+                summed.add(text, sum, &mut row.scratch.number);
+            }
+            mended.clear();
+            let ruled = match self.rules.is_empty() {
+                true => Ok(()),
+                false => self.apply_rules(
+                    &settings,
+                    &mut fields,
+                    &mut row,
+                    &mut out.fired,
+                    &mut |place, cell| {
+                        if mended.is_empty() {
+                            mended.clone_from(&fallbacks);
+                        }
+                        mended[place] = cell.unwrap_or(fallbacks[place]);
+                    },
+                ),
+            };
+            let fallbacks = if mended.is_empty() { &fallbacks } else { &mended };
             let (start, position) = (cells.len(), Position::new(self.file, record.line));
             let value =
                 |slot: &Slot, row: &Row| fields.get(slot.field).map(|&at| row.str(at).to_owned());
-            match self.fill(&fields, &fallbacks, plain, &mut row, cells) {
+            match ruled.and_then(|()| self.fill(&fields, fallbacks, plain, &mut row, cells)) {
                 Ok(()) if self.repeats.is_none_or(|repeats| !repeats.rows.contains(position.0)) => {
                     for &place in &self.row_number {
                         cells[start + place] = Cell::Integer(out.rows_read as i64);
@@ -132,6 +174,7 @@ impl Converter<'_> {
                     let reason = slot.parser.explain(fault);
                     out.rejects.push(reject(Some(slot.name.clone()), value(slot, &row), reason));
                 }
+                Err(Trouble::Dropped) => out.rows_dropped += 1,
                 Err(Trouble::Doubt) => {
                     out.doubt = true;
                     break;
@@ -144,19 +187,60 @@ impl Converter<'_> {
 
     /// Each column's value where its field is empty or absent.
     fn fallbacks(&self, row: &mut Row) -> Result<Vec<Cell>> {
-        let parse = |slot: &Slot| {
-            let Some(text) = slot.fallback.as_deref().filter(|text| !text.is_empty()) else {
-                return Ok(Cell::Null);
-            };
-            let span = row.make(text);
-            let cell = slot.parser.parse_plain(text, span, &mut row.scratch).map_err(|fault| {
-                let (value, reason) =
-                    (crate::model::wording::quoted(text), slot.parser.explain(fault));
-                Error::refused(format!("column {}, value {value}: {reason}", slot.name))
-            })?;
-            Ok(row.keep(cell))
-        };
+        let parse = |slot: &Slot| slot.plain(slot.fallback.as_deref().unwrap_or(""), row);
         self.slots.iter().map(parse).collect()
+    }
+
+    /// One for each binding; none where it drops the row.
+    fn settings(&self, row: &mut Row) -> Result<Vec<Option<Setting>>> {
+        let mut settings = Vec::new();
+        for Binding { rule, place, declared, .. } in &self.rules {
+            let setting = |text: &str| {
+                let slot = place.filter(|_| *declared).map(|place| &self.slots[place]);
+                let cell = slot.map(|slot| slot.plain(text, row)).transpose()?;
+                Ok::<_, Error>(Setting { text: row.make(text), cell })
+            };
+            settings.push(rule.set.as_ref().map(|set| set.0.as_str()).map(setting).transpose()?);
+        }
+        Ok(settings)
+    }
+
+    /// A field that is given a value of its declared type is left empty, and `mend` is told the value
+    /// that is to stand for it.
+    #[inline(never)]
+    fn apply_rules(
+        &self,
+        settings: &[Option<Setting>],
+        fields: &mut [Span],
+        row: &mut Row,
+        fired: &mut [u64],
+        mend: &mut dyn FnMut(usize, Option<Cell>),
+    ) -> Result<(), Trouble> {
+        let mut any = false;
+        for ((binding, setting), fired) in self.rules.iter().zip(settings).zip(fired) {
+            let span = fields[binding.field];
+            let fires = match (binding.fires(row.str(span), self.nulls), binding.place) {
+                (Some(fires), _) => fires,
+                (None, Some(place)) if !settings.iter().flatten().any(|it| it.text == span) => {
+                    self.slots[place].is_invalid(place, span, row)?
+                }
+                (None, _) => false,
+            };
+            if fires {
+                (*fired, any) = (*fired + 1, true);
+                fields[binding.field] = setting.as_ref().ok_or(Trouble::Dropped)?.text;
+            }
+        }
+        for (binding, setting) in self.rules.iter().zip(settings).filter(|_| any) {
+            if let (Some(place), Some(Setting { text, cell: Some(cell) })) =
+                (binding.place, setting)
+                && fields[binding.field] == *text
+            {
+                fields[binding.field] = Span::default();
+                mend(place, Some(*cell).filter(|cell| *cell != Cell::Null));
+            }
+        }
+        Ok(())
     }
 
     #[inline]
@@ -272,6 +356,31 @@ impl Converter<'_> {
 }
 
 impl Slot {
+    /// The value of a text that the contract or the file's name gives.
+    fn plain(&self, text: &str, row: &mut Row) -> Result<Cell> {
+        if text.is_empty() {
+            return Ok(Cell::Null);
+        }
+        let span = row.make(text);
+        let cell = self.parser.parse_plain(text, span, &mut row.scratch).map_err(|fault| {
+            let (value, reason) = (quoted(text), self.parser.explain(fault));
+            Error::refused(format!("column {}, value {value}: {reason}", self.name))
+        })?;
+        Ok(row.keep(cell))
+    }
+
+    fn is_invalid(&self, place: usize, span: Span, row: &mut Row) -> Result<bool, Trouble> {
+        if !self.parser.kind.is_text()
+            && self.parser.quick(row.bytes(span), row.onward(span), span).is_some()
+        {
+            return Ok(false);
+        }
+        match self.careful(place, span, row) {
+            Err(Trouble::Value(..)) => Ok(true),
+            other => other.map(|_| false),
+        }
+    }
+
     #[inline(never)]
     fn careful(&self, place: usize, span: Span, row: &mut Row) -> Result<Cell, Trouble> {
         let mut scratch = std::mem::take(&mut row.scratch);

@@ -22,6 +22,7 @@ const ROWS_IN_MEMORY: usize = 1 << 20;
 /// Past this many repeats, a reject no longer names the other line.
 const PARTNERS_KEPT: usize = 200_000;
 
+/// The hashes of a batch's keys.
 pub fn hash_rows(batch: &Batch, key: &[usize]) -> Vec<KeyedRow> {
     let mut bytes = Vec::new();
     let hash = |(cells, position): (&[_], Position)| {

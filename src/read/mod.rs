@@ -9,12 +9,15 @@ mod columns;
 mod convert;
 mod delimited;
 mod evidence;
-mod keys;
+pub mod keys;
+mod lint;
 mod parallel;
 mod pass;
+mod rules;
 mod settle;
 mod survey;
 mod text;
+mod totals;
 pub mod values;
 mod wanted;
 
@@ -26,12 +29,14 @@ use jiff::Timestamp;
 use self::columns::Fields;
 use self::delimited::{Blocks, Head};
 use self::keys::Repeats;
+pub use self::lint::lint_values;
 pub use self::pass::Tally;
 use self::settle::Settlement;
+pub use self::settle::readings;
 use self::text::Text;
-pub use self::wanted::{Known, lint_values};
+pub use self::wanted::Known;
 use self::wanted::{Origin, Wanted};
-use crate::config::{Limits, Terms};
+use crate::config::{Limits, Location, Terms};
 use crate::model::{Capacity, Column, Delivered, Error, Moment, Result};
 
 /// Small enough that a block and its cells stay in a core's cache.
@@ -70,6 +75,8 @@ pub struct Reading<'a> {
 struct Shape {
     head: Head,
     fields: Fields,
+    /// The fields of the columns that are in the file but not in the table, by name.
+    ignored: Vec<(String, usize)>,
 }
 
 impl<'a> Reading<'a> {
@@ -119,6 +126,11 @@ impl<'a> Reading<'a> {
         heads.chain(&self.settlement.settled).map(|(k, v)| (k.clone(), v.clone())).collect()
     }
 
+    /// The text above each file's header.
+    pub fn preambles(&self) -> Vec<String> {
+        self.shapes.iter().map(|shape| shape.head.preamble.clone()).collect()
+    }
+
     pub fn warnings(&self) -> Vec<String> {
         [&self.warnings[..], &self.settlement.warnings].concat()
     }
@@ -140,6 +152,7 @@ impl<'a> Reading<'a> {
             line: head.data_line,
             skip: head.data_start,
             footer_lines: self.request.terms.format.skip_footer.unwrap_or(0).into(),
+            trailer: self.request.terms.control_at(Location::Trailer),
             block_bytes: BLOCK_BYTES / spread.max(1),
             record_bytes: self.record_bytes(),
             done: false,

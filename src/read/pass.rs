@@ -10,7 +10,7 @@ use super::values::{Fault, Parser};
 use super::{Origin, Reading};
 use crate::config::{EmptyKeys, Meta};
 use crate::model::wording::shortened;
-use crate::model::{Cell, Column, Prepare, Reject, Result, Sink};
+use crate::model::{Cell, Column, Prepare, Reject, Result, Sink, Sum};
 
 /// What became of each row.
 #[derive(Debug, Default)]
@@ -24,6 +24,10 @@ pub struct Tally {
     pub warnings: Vec<String>,
     /// The text below each file's data.
     pub footers: Vec<String>,
+    /// How often each rule fired.
+    pub fired: Vec<u64>,
+    /// The sums of the columns that `[control]` names, as they were delivered.
+    pub sums: Vec<Sum>,
 }
 
 impl Tally {
@@ -72,6 +76,7 @@ impl Reading<'_> {
 
         let (mut tally, mut index) = (Tally::default(), KeyIndex::default());
         let mut swallowing = None;
+        tally.fired.resize(self.request.terms.rules.len(), 0);
         for file in 0..self.shapes.len() {
             let converter = self.converter(file, columns, &key, &row_number)?;
             let parse = |mut block: Block| {
@@ -99,6 +104,11 @@ impl Reading<'_> {
                 tally.rows_dropped += rows_dropped;
                 tally.rows_loaded += batch.positions.len() as u64;
                 tally.footers.extend(footer);
+                for (binding, fired) in converter.rules.iter().zip(converted.fired) {
+                    tally.fired[binding.index] += fired;
+                }
+                tally.sums.resize(converted.sums.len(), Sum::default());
+                tally.sums.iter_mut().zip(converted.sums).for_each(|(sum, more)| sum.merge(more));
                 swallowing = swallowing.or(converted.swallowing);
                 for reject in rejects {
                     watch(&reject)?;
@@ -169,6 +179,8 @@ impl Reading<'_> {
             repeats: self.repeats.as_ref().filter(|repeats| !repeats.rows.is_empty()),
             duplicates: terms.table.duplicates,
             record_bytes: self.record_bytes(),
+            rules: self.bindings(file)?,
+            summed: self.summed(file)?,
         })
     }
 }

@@ -5,11 +5,12 @@ use std::ops::ControlFlow;
 use super::delimited::{Block, Records};
 use super::evidence::{Evidence, Sort};
 use super::parallel::map_in_order;
+use super::rules::Binding;
 use super::settle::{declared_marks, readings, settle};
 use super::values::number::Number;
 use super::{Origin, Reading, Wanted};
 use crate::config::Format;
-use crate::model::{Position, Result};
+use crate::model::{Position, Result, Span};
 
 impl Wanted {
     /// Whether the contract leaves anything about this column to the file.
@@ -35,7 +36,7 @@ impl Reading<'_> {
         if let Some(block) = self.blocks(0)?.next() {
             let block = block.map_err(|error| self.blame(0, error))?;
             whole &= block.footer.is_some();
-            evidence = self.observe(0, block, u64::MAX).0;
+            evidence = self.observe(0, block, u64::MAX)?.0;
         }
         let settled = self.settle(&evidence);
         if whole {
@@ -57,7 +58,7 @@ impl Reading<'_> {
         for index in 0..self.shapes.len() {
             // With a limit, each block must know how many rows came before it.
             let serial = self.is_small(index) || limit != u64::MAX;
-            let observe = |block| Ok(self.observe(index, block, rows_left()));
+            let observe = |block| self.observe(index, block, rows_left());
             let flow = map_in_order(self.blocks(index)?, serial, observe, |(later, rows)| {
                 evidence.iter_mut().zip(later).for_each(|(seen, later)| seen.merge(later));
                 left.fetch_sub(rows, std::sync::atomic::Ordering::Relaxed);
@@ -82,7 +83,8 @@ impl Reading<'_> {
     }
 
     /// The evidence of a block's first `limit` well-shaped rows, and how many there were.
-    fn observe(&self, index: usize, block: Block, limit: u64) -> (Vec<Evidence>, u64) {
+    fn observe(&self, index: usize, block: Block, limit: u64) -> Result<(Vec<Evidence>, u64)> {
+        let rules = self.bindings(index)?;
         let (shape, format) = (&self.shapes[index], &self.request.terms.format);
         let open: Vec<_> = (self.wanted.iter().enumerate())
             .filter(|(_, wanted)| wanted.is_open(format))
@@ -103,14 +105,40 @@ impl Reading<'_> {
                 continue;
             }
             rows += 1;
+            let ruled = block.text.len() + made.len();
+            if !survives(&rules, &format.null, &mut fields, &block.text, &mut made) {
+                continue;
+            }
             let position = Position::new(index, record.line);
             for &(place, field, declared) in &open {
                 let text = fields[field].text(&block.text, &made);
-                if !format.null.iter().any(|null| null == text) {
+                // What a rule sets is spelled plainly, so it shows a type but not the file's ways.
+                let is_set = declared.is_some() && fields[field].range().start >= ruled;
+                if !is_set && !format.null.iter().any(|null| null == text) {
                     evidence[place].observe(text, position, declared, readings, &mut number);
                 }
             }
         }
-        (evidence, rows)
+        Ok((evidence, rows))
     }
+}
+
+/// Applies the rules that need no type, and says whether the row stays.
+fn survives(
+    rules: &[Binding],
+    nulls: &[String],
+    fields: &mut [Span],
+    text: &str,
+    made: &mut String,
+) -> bool {
+    for binding in rules {
+        if binding.fires(fields[binding.field].text(text, made), nulls) != Some(true) {
+            continue;
+        }
+        let Some(set) = &binding.rule.set else { return false };
+        let start = text.len() + made.len();
+        made.push_str(&set.0);
+        fields[binding.field] = Span::new(start, text.len() + made.len());
+    }
+    true
 }

@@ -1,16 +1,15 @@
 //! The columns that a reading fills: declared, remembered from an earlier load, or inferred.
 
 use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
 
 use super::columns::{Fields, Matcher};
 use super::delimited::Head;
-use super::values::{Convention, Parser, Scratch};
+
 use super::{Reading, Shape};
-use crate::config::{ColumnSpec, Contract, ExtraColumns, Meta, Terms};
+use crate::config::{ColumnSpec, ExtraColumns, Meta, Terms};
 use crate::model::wording::{list, quoted, suggestion};
-use crate::model::{
-    Capacity, Cell, Column, ColumnType, Error, KnownColumn, Moment, Result, Span, distinct_names,
-};
+use crate::model::{ColumnType, Error, KnownColumn, Moment, Result, distinct_names};
 
 const ROW_NUMBER: &str = "row_number";
 
@@ -30,7 +29,7 @@ pub enum Origin {
 }
 
 /// The columns of the table that a contract with no `[columns]` loads.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Known {
     pub columns: Vec<KnownColumn>,
     /// The table is not loadgate's, so its types stay as they are.
@@ -86,8 +85,7 @@ impl Reading<'_> {
     pub(super) fn read_shape(&mut self, index: usize, known: Option<&Known>) -> Result<()> {
         let terms = self.request.terms;
         let matcher = (!self.wanted.is_empty()).then(|| self.matcher());
-        let head =
-            Head::read(self.text(index)?, &terms.format, matcher.as_ref(), self.request.limits)?;
+        let head = Head::read(self.text(index)?, terms, matcher.as_ref(), self.request.limits)?;
         let mut fields = match matcher {
             None => {
                 let numbered = terms.infer.row_numbers.then_some(ROW_NUMBER);
@@ -125,7 +123,7 @@ impl Reading<'_> {
             self.warnings.extend((!lacking.is_empty()).then_some(warning));
         }
         self.warnings.extend(head.warnings.iter().cloned());
-        self.shapes.push(Shape { head, fields });
+        self.shapes.push(Shape { head, fields, ignored: Vec::new() });
         Ok(())
     }
 
@@ -169,7 +167,10 @@ impl Reading<'_> {
     pub(super) fn drop_ignored(&mut self) {
         let kept: Vec<usize> =
             (0..self.wanted.len()).filter(|&at| !self.wanted[at].spec.ignore).collect();
-        for Shape { fields, .. } in &mut self.shapes {
+        for Shape { fields, ignored, .. } in &mut self.shapes {
+            let unwanted = self.wanted.iter().enumerate().filter(|(_, wanted)| wanted.spec.ignore);
+            ignored
+                .extend(unwanted.filter_map(|(at, it)| Some((it.name.clone(), *fields.get(&at)?))));
             let moved =
                 kept.iter().enumerate().filter_map(|(new, old)| Some((new, *fields.get(old)?)));
             *fields = moved.collect();
@@ -227,23 +228,4 @@ impl Reading<'_> {
             }
         })
     }
-}
-
-/// Finds the values in a contract that their own columns could not hold.
-pub fn lint_values(contract: &Contract) -> Result<()> {
-    for (name, spec) in &contract.terms.columns {
-        let Some(default) = spec.default.as_ref().filter(|default| !default.0.is_empty()) else {
-            continue;
-        };
-        let kind = contract.terms.type_of(spec);
-        let column = Column { name: name.clone(), kind, capacity: Capacity::default() };
-        let parser = Parser::new(&column, spec, Convention::PLAIN);
-        let parsed: Result<Cell, _> =
-            parser.parse_plain(&default.0, Span::default(), &mut Scratch::default());
-        if parsed.is_err() {
-            let message = format!("the default {} is not a value of {kind}", quoted(&default.0));
-            return contract.fault(&["columns", name, "default"], message);
-        }
-    }
-    Ok(())
 }

@@ -71,3 +71,10 @@ pub fn is_never_data(path: &str) -> bool {
     [".", "~$"].iter().any(|start| name.starts_with(start))
         || [".tmp", ".part", ".filepart"].iter().any(|end| name.ends_with(end))
 }
+
+/// A file to write and then rename. No feed takes it meanwhile, and it has the usual permissions.
+pub fn partial_file(folder: &std::path::Path) -> Result<tempfile::NamedTempFile> {
+    let create =
+        |path: &std::path::Path| fs_err::File::create_new(path).map(|file| file.into_parts().0);
+    Ok(tempfile::Builder::new().make_in(folder, create)?)
+}

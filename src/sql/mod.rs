@@ -7,6 +7,7 @@ mod schema;
 pub mod sqlite;
 
 use std::cell::Cell;
+use std::time::Duration;
 
 pub use self::schema::InSchema;
 use crate::model::Result;
@@ -99,6 +100,31 @@ impl Row {
     }
 }
 
+/// A query that a user wrote.
+pub struct Query<'a> {
+    /// What stands before it: nothing, or a `WITH` clause.
+    pub with: &'a str,
+    pub text: &'a str,
+    pub timeout: Option<Duration>,
+}
+
+impl Query<'_> {
+    /// As a subquery, where nothing but a query can stand.
+    fn enclosed(&self) -> String {
+        let text = self.text.trim_end_matches(|c: char| c == ';' || c.is_whitespace());
+        format!("{} SELECT * FROM (\n{text}\n) AS query", self.with)
+    }
+}
+
+/// Takes a query's result.
+pub trait Rows {
+    /// Each column's name, and its type as the database spells it, if it knows.
+    fn start(&mut self, columns: Vec<(String, String)>) -> Result<()>;
+
+    /// Each value as text; none for a null.
+    fn row(&mut self, values: &[Option<&str>]) -> Result<()>;
+}
+
 /// An error of kind `Held` means that the data broke a constraint or a type.
 ///
 /// A statement with parameters must hold no name of a user's, where `$1` could occur.
@@ -116,6 +142,10 @@ pub trait Sql {
     fn query(&self, sql: &str, params: &[Value]) -> Result<Vec<Row>>;
 
     fn script(&self, sql: &str) -> Result<()>;
+
+    /// Runs a user's query, which can change nothing, and streams its rows. An error of kind `Held`
+    /// is the query's own.
+    fn read(&self, query: &Query, rows: &mut dyn Rows) -> Result<()>;
 
     /// Starts a transaction that will write.
     fn begin(&self) -> Result<()>;

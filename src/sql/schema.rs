@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::{Engine, Row, Sql, Value, quote};
+use super::{Engine, Query, Row, Rows, Sql, Value, quote};
 use crate::model::Result;
 
 /// Looks for loadgate's own tables in one schema. The search path is left alone, since users'
@@ -42,6 +42,10 @@ impl Sql for InSchema {
 
     fn script(&self, sql: &str) -> Result<()> {
         self.sql.script(sql)
+    }
+
+    fn read(&self, query: &Query, rows: &mut dyn Rows) -> Result<()> {
+        self.sql.read(query, rows)
     }
 
     fn begin(&self) -> Result<()> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags};
 
-use super::{Engine, Row, Sql, Value};
+use super::{Engine, Query, Row, Rows, Sql, Value};
 use crate::model::{Error, Result};
 
 /// Another writer's turn is looked for this often, so that the short gaps that a long load leaves
@@ -72,6 +72,42 @@ impl Sqlite {
         }
     }
 
+    /// A statement that starts with `SELECT` cannot write, and a second one is refused.
+    fn stream(&self, select: &str, rows: &mut dyn Rows) -> Result<()> {
+        let blame = |error| match error {
+            rusqlite::Error::SqlInputError { msg, .. } => Error::held(msg),
+            error => match error.sqlite_error_code() {
+                Some(ErrorCode::OperationInterrupted) => Error::held("it ran past its timeout"),
+                None | Some(ErrorCode::Unknown | ErrorCode::TooBig) => Error::held(error),
+                _ => self.error(error),
+            },
+        };
+        let mut statement = self.connection.prepare(select).map_err(blame)?;
+        let column =
+            |it: rusqlite::Column| (it.name().to_owned(), it.decl_type().unwrap_or("").to_owned());
+        rows.start(statement.columns().map(column).collect())?;
+        let (mut text, mut spans) = (String::new(), vec![None; statement.column_count()]);
+        let mut found = statement.raw_query();
+        while let Some(row) = found.next().map_err(blame)? {
+            text.clear();
+            for (index, span) in spans.iter_mut().enumerate() {
+                let (start, value) = (text.len(), row.get_ref(index).map_err(blame)?);
+                match value {
+                    ValueRef::Null => {}
+                    ValueRef::Integer(value) => text.push_str(itoa::Buffer::new().format(value)),
+                    ValueRef::Real(value) => text.push_str(&value.to_string()),
+                    ValueRef::Text(bytes) => {
+                        text.push_str(str::from_utf8(bytes).map_err(Error::held)?)
+                    }
+                    ValueRef::Blob(bytes) => text.push_str(&format!("\\x{}", hex::encode(bytes))),
+                }
+                *span = (value != ValueRef::Null).then_some(start..text.len());
+            }
+            rows.row(&spans.iter().map(|span| Some(&text[span.clone()?])).collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+
     fn bound(&self, sql: &str, params: &[Value]) -> rusqlite::Result<CachedStatement<'_>> {
         let mut statement = match params {
             [] => self.connection.prepare_cached(sql)?,
@@ -125,6 +161,22 @@ impl Sql for Sqlite {
 
     fn script(&self, sql: &str) -> Result<()> {
         self.connection.execute_batch(sql).map_err(|error| self.error(error))
+    }
+
+    fn read(&self, query: &Query, rows: &mut dyn Rows) -> Result<()> {
+        let (done, watched) = crossbeam_channel::bounded::<()>(0);
+        let interrupter = self.connection.get_interrupt_handle();
+        std::thread::scope(|scope| {
+            if let Some(timeout) = query.timeout {
+                scope.spawn(move || {
+                    if watched.recv_timeout(timeout).is_err_and(|error| error.is_timeout()) {
+                        interrupter.interrupt();
+                    }
+                });
+            }
+            let _done = done;
+            self.stream(&query.enclosed(), rows)
+        })
     }
 
     fn begin(&self) -> Result<()> {

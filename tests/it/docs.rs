@@ -36,3 +36,23 @@ fn the_example_prints_what_the_readme_shows() {
     let ran = example().call("run", 3);
     mentions(read("README.md"), &[&ran.stdout, ran.stderr.lines().next().unwrap()]);
 }
+
+/// Each `sh` block must succeed, and print every line of the `text` block after it.
+#[test]
+fn the_guide_does_what_it_says() {
+    let (guide, folder) = (read("docs/guide.md"), tempfile::tempdir().unwrap());
+    let blocks: Vec<_> = guide.split("```").skip(1).step_by(2).collect();
+    let programs = Path::new(env!("CARGO_BIN_EXE_loadgate")).parent().unwrap();
+    let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
+    assert!(blocks.len() >= 10);
+    for step in blocks.chunks(2) {
+        let script = format!("exec 2>&1{}", step[0].strip_prefix("sh").unwrap());
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-ec", &script]).current_dir(&folder).env("PATH", &path);
+        let printed = Ran::of(&mut shell).exits(0).stdout;
+        for line in step[1].strip_prefix("text\n").unwrap().lines() {
+            let pattern = format!("(?m)^{}$", regex::escape(line).replace('…', ".*"));
+            assert!(regex::Regex::new(&pattern).unwrap().is_match(&printed), "{line}\n{printed}");
+        }
+    }
+}

@@ -297,6 +297,11 @@ impl Driver for PostgresDriver {
         format!("NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {matched})")
     }
 
+    /// A row's `xmin` is the transaction that wrote it.
+    fn marks(&self) -> Option<[&'static str; 2]> {
+        Some(["xmin", "pg_current_xact_id()::xid"])
+    }
+
     fn clauses(&self) -> Clauses {
         Clauses {
             conflicts: "",

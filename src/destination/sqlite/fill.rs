@@ -24,7 +24,8 @@ pub struct Filler<'a> {
     /// Statements that insert `rows_at_once` rows, and one row.
     inserts: [String; 2],
     rows_at_once: usize,
-    turn_began: Instant,
+    /// None inside a transaction that is not its own.
+    turn_began: Option<Instant>,
 }
 
 impl<'a> Filler<'a> {
@@ -35,10 +36,13 @@ impl<'a> Filler<'a> {
         let insert =
             |rows| format!("INSERT INTO {staged} VALUES {}", vec![tuple.as_str(); rows].join(","));
         let inserts = [insert(rows_at_once), insert(1)];
-        let filler = Self { database, plan, inserts, rows_at_once, turn_began: Instant::now() };
-        // Staged rows need not survive a power cut: the publishing commit syncs them too.
-        database.script("PRAGMA synchronous = NORMAL")?;
-        database.begin()?;
+        let turn_began = (database.depth().get() == 0).then(Instant::now);
+        let filler = Self { database, plan, inserts, rows_at_once, turn_began };
+        if turn_began.is_some() {
+            // Staged rows need not survive a power cut: the publishing commit syncs them too.
+            database.script("PRAGMA synchronous = NORMAL")?;
+            database.begin()?;
+        }
         let columns = column_definitions(plan, |column| column.stored.declared.clone());
         let last = if plan.create { LOAD_ID } else { LINE };
         database.script(&format!("CREATE TABLE {staged} ({columns}, {last} INTEGER)"))?;
@@ -86,22 +90,25 @@ impl Sink for Filler<'_> {
 
     fn write(&mut self, batch: Batch) -> Result<()> {
         self.insert(&batch).map_err(|error| self.database.error(error))?;
-        if self.turn_began.elapsed() > TURN {
+        if self.turn_began.is_some_and(|began| began.elapsed() > TURN) {
             self.database.script("COMMIT")?;
             std::thread::sleep(GAP);
             self.database.begin()?;
-            self.turn_began = Instant::now();
+            self.turn_began = Some(Instant::now());
         }
         failpoint("stage.written")
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.database.script("COMMIT")
+        self.turn_began.map_or(Ok(()), |_| self.database.script("COMMIT"))
     }
 }
 
 impl Drop for Filler<'_> {
     fn drop(&mut self) {
+        if self.turn_began.is_none() {
+            return;
+        }
         if !self.database.connection.is_autocommit() {
             let _ = self.database.script("ROLLBACK");
         }

@@ -135,6 +135,10 @@ impl Driver for SqliteDriver {
         let value = match (from, column.column.kind) {
             (ColumnType::Boolean, _) => format!("CASE WHEN {name} THEN 'true' ELSE 'false' END"),
             (ColumnType::Date, ColumnType::Timestamp) => format!("{name} || ' 00:00:00'"),
+            // A rollback undoes those two.
+            (ColumnType::Text(_), ColumnType::Boolean) => format!("{name} IN ('true', 1)"),
+            (ColumnType::Timestamp, ColumnType::Date) => format!("substr({name}, 1, 10)"),
+            _ if old != *new && new != "TEXT" && old != "INTEGER" => name.clone(),
             _ if old != *new && new == "TEXT" => {
                 format!(
                     "CAST(CASE WHEN {name} = CAST({name} AS INTEGER) THEN CAST({name} AS INTEGER) ELSE {name} END AS TEXT)"
@@ -151,7 +155,7 @@ impl Driver for SqliteDriver {
         }
         let columns: Vec<_> = columns.iter().map(|column| quote(column)).collect();
         self.0.script(&format!(
-            "CREATE INDEX {0}_join ON {0} ({1})",
+            "CREATE INDEX IF NOT EXISTS {0}_join ON {0} ({1})",
             table.name,
             columns.join(", ")
         ))

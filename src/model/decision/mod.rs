@@ -97,6 +97,16 @@ pub enum Decision {
     Skip { reason: String },
 }
 
+impl Decision {
+    /// The versions whose rows give way if it is published.
+    pub fn displaces(&self) -> &[LoadId] {
+        match self {
+            Self::Load { displaces } | Self::Hold { displaces, .. } => displaces,
+            Self::Skip { .. } => &[],
+        }
+    }
+}
+
 /// `history` must hold the priors that have the arrival's bytes or delivery, and the published
 /// one with the latest name date. Others make no difference.
 pub fn decide(arrival: &Arrival, policy: &Policy, history: &[Prior]) -> Decision {

@@ -1,5 +1,7 @@
 //! Cuts a file into blocks of whole records, which threads can then parse side by side.
 
+use regex::Regex;
+
 use super::dialect::{Close, Dialect, starts};
 use super::records::{Flaw, Records};
 use crate::model::{Error, Result};
@@ -30,6 +32,8 @@ pub struct Blocks<'a> {
     /// Bytes of text above the data that are yet to be passed.
     pub skip: usize,
     pub footer_lines: usize,
+    /// With no `footer_lines`, a last line like this is the footer. Any other is data.
+    pub trailer: Option<&'a Regex>,
     pub block_bytes: usize,
     pub record_bytes: usize,
     pub done: bool,
@@ -65,7 +69,11 @@ impl Blocks<'_> {
                 State::Ended => {
                     self.done = true;
                     strip_final_ctrl_z(&mut text);
-                    let end = self.footer_start(&text);
+                    let mut end = self.footer_start(&text);
+                    let trailer = self.trailer.filter(|_| self.footer_lines == 0);
+                    if trailer.is_some_and(|trailer| !trailer.is_match(text[end..].trim())) {
+                        end = text.len();
+                    }
                     (end, Some(text[end..].trim().to_owned()))
                 }
                 State::More => {
@@ -97,7 +105,8 @@ impl Blocks<'_> {
 
     /// Where the footer would start if `text` were the end of the file.
     fn footer_start(&self, text: &str) -> usize {
-        let (mut start, mut wanted) = (text.len(), self.footer_lines);
+        let (mut start, mut wanted) =
+            (text.len(), self.footer_lines.max(self.trailer.is_some().into()));
         while wanted > 0 && start > 0 {
             let above = text[..start].trim_end_matches(['\n', '\r']);
             start = last_line_start(above.as_bytes());

@@ -6,7 +6,7 @@ use super::blocks::{Blocks, strip_final_ctrl_z};
 use super::dialect::Dialect;
 use super::guess;
 use super::records::{Flaw, Records};
-use crate::config::{Format, Limits};
+use crate::config::{Format, Limits, Location, Terms};
 use crate::model::wording::{count, quoted};
 use crate::model::{Error, Result};
 use crate::read::columns::Matcher;
@@ -23,6 +23,8 @@ pub struct Head {
     /// One for each field that may hold a value; blank if the file has no header.
     pub headers: Vec<String>,
     pub header_line: u64,
+    /// The text above the header, or above the data if there is none.
+    pub preamble: String,
     /// Fields in each row. Those past the headers are empty.
     pub width: usize,
     /// Where the data starts in the decoded text, and on which line.
@@ -122,10 +124,11 @@ impl Head {
     /// With a `matcher`, the header is the first row that has its columns.
     pub fn read(
         mut source: Text,
-        format: &Format,
+        terms: &Terms,
         matcher: Option<&Matcher>,
         limits: Limits,
     ) -> Result<Self> {
+        let format = &terms.format;
         let skip = format.skip.unwrap_or(0);
         let text = top(&mut source, u64::from(skip), limits)?;
         let mut start = 0;
@@ -139,6 +142,11 @@ impl Head {
             .try_fold(0, |at, _| (at < text.len()).then(|| line_end(text.as_bytes(), at).1));
         start = start.max(skipped.unwrap_or(text.len()));
 
+        let (end, next) = line_end(text.as_bytes(), start);
+        let control = terms.control_at(Location::Header).filter(|_| skip == 0);
+        if control.is_some_and(|control| control.is_match(&text[start..end])) {
+            start = next;
+        }
         let candidates = match delimiter {
             Some(delimiter) => vec![delimiter],
             // A delimiter that is not there cannot be the one, unless none is.
@@ -215,6 +223,7 @@ impl Head {
             dialect: sample.dialect.clone(),
             headers,
             header_line: first.line,
+            preamble: text[..first.start].to_owned(),
             width,
             data_start,
             data_line: 1 + count_lines(&text.as_bytes()[..data_start]),

@@ -22,6 +22,7 @@ fn parse(text: &str, dialect: &Dialect, block_bytes: usize) -> Vec<Parsed> {
         line: 1,
         skip: 0,
         footer_lines: 0,
+        trailer: None,
         block_bytes,
         record_bytes: 1 << 20,
         done: false,

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use bigdecimal::BigDecimal;
+
 /// A file's decimal mark, and what may stand between thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Marks {
@@ -173,6 +175,12 @@ impl Number {
         Some((i64::try_from(if self.negative { -units } else { units }).ok()?, scale))
     }
 
+    pub fn exact(&self) -> BigDecimal {
+        let mut digits = String::new();
+        self.spell(&mut digits);
+        digits.parse().unwrap_or_default()
+    }
+
     /// Appends it as plain digits.
     pub fn spell(&self, out: &mut String) {
         let sign = if self.negative && !self.digits.is_empty() { "-" } else { "" };
@@ -202,12 +210,37 @@ fn is_grouped_soundly(whole: &str, marks: Marks) -> bool {
     marks.groups_with(mark) && !whole.starts_with('0') && (sized(3) || (mark == ',' && sized(2)))
 }
 
-/// Infinity or NaN, in the spellings of the usual exporters.
+/// Infinity as programs export it: C and Python, Java and .NET in several languages, the old
+/// Microsoft runtime, YAML, Oracle, SQLite, and a spreadsheet's division by zero.
 pub fn is_infinite(text: &str) -> bool {
-    let bare = text.trim().trim_start_matches(['+', '-', '−']);
-    ["inf", "infinity", "infinite", "∞", "1.#inf", "1.#inf00", "#inf", "#div/0!"]
-        .iter()
-        .any(|spelling| bare.eq_ignore_ascii_case(spelling))
+    const SPELLINGS: [&str; 17] = [
+        "inf",
+        "infinity",
+        "infinite",
+        "infty",
+        "infini",
+        "infinito",
+        "unendlich",
+        "oneindig",
+        "∞",
+        "1.#inf",
+        "1,#inf",
+        "#inf",
+        ".inf",
+        "~",
+        "1e999",
+        "9.0e+999",
+        "#div/0!",
+    ];
+    // Most fields are plain numbers, which this turns away at once.
+    if text.bytes().all(|byte| byte <= b'9') {
+        return false;
+    }
+    let mut bare = text.trim_matches([' ', '+', '-', '−', '(', ')']);
+    if bare.starts_with('1') && bare.contains('#') {
+        bare = bare.trim_end_matches(['0', 'e', 'E', '+']);
+    }
+    SPELLINGS.iter().any(|spelling| bare.eq_ignore_ascii_case(spelling))
 }
 
 /// Whether a number's spelling would be lost by storing its value: `0042`, `+4420794600`.

@@ -4,6 +4,7 @@
 //! it works behind a pooler such as PgBouncer in transaction mode.
 
 mod pool;
+mod read;
 mod target;
 mod tls;
 
@@ -17,7 +18,7 @@ use postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
 pub use self::pool::{Pool, Pooled};
 pub use self::target::Target;
-use super::{Engine, Row, Sql, Value};
+use super::{Engine, Query, Row, Rows, Sql, Value};
 use crate::model::{Error, Result};
 
 pub struct Postgres {
@@ -148,6 +149,10 @@ impl Sql for Postgres {
 
     fn script(&self, sql: &str) -> Result<()> {
         self.call(|client| client.batch_execute(sql))
+    }
+
+    fn read(&self, query: &Query, rows: &mut dyn Rows) -> Result<()> {
+        self.read_only(query, rows)
     }
 
     fn begin(&self) -> Result<()> {

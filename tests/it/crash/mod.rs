@@ -1,6 +1,7 @@
 //! Promise 2: whatever happens to a run, the next one finishes the job, and no row is lost or doubled.
 
 mod faults;
+mod history;
 mod world;
 
 use std::os::unix::process::ExitStatusExt;
@@ -27,6 +28,14 @@ const BAD_FILES_FAILPOINT: &str = "verdict.written";
 
 const SITES: [fn() -> Site; 2] = [Site::new, Site::postgres];
 
+fn kills_and_seed(kills: u64, seed: u64) -> (u64, u64) {
+    let setting =
+        |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
+    let (kills, seed) = (setting("CRASH_KILLS", kills), setting("CRASH_SEED", seed));
+    println!("{kills} kills from seed {seed}");
+    (kills, seed)
+}
+
 /// Calls `test` with a world in each mode on each destination, side by side.
 fn in_every_world(seed: u64, test: impl Fn(World) + Sync) {
     std::thread::scope(|scope| {
@@ -47,7 +56,8 @@ fn the_list_has_every_failpoint() {
         .map(|file| fs_err::read_to_string(root.join(file)).unwrap())
         .collect();
     let named = source.split("failpoint(\"").skip(1).filter_map(|rest| rest.split('"').next());
-    let listed = FAILPOINTS.into_iter().chain([BAD_FILES_FAILPOINT]);
+    let decisions = ["discard.written", "rollback.written", "replay.written"];
+    let listed = FAILPOINTS.into_iter().chain([BAD_FILES_FAILPOINT]).chain(decisions);
     assert_eq!(std::collections::BTreeSet::from_iter(named), listed.collect());
 }
 
@@ -92,10 +102,7 @@ fn racing_runs_load_each_file_once() {
 /// `scripts/crash-test` runs this with many more kills.
 #[test]
 fn random_kills_lose_and_double_nothing() {
-    let setting =
-        |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let (kills, seed): (u64, u64) = (setting("CRASH_KILLS", 64), setting("CRASH_SEED", 4));
-    println!("{kills} kills from seed {seed}");
+    let (kills, seed) = kills_and_seed(64, 4);
     in_every_world(seed, |mut world| {
         let (mut left, mut usual) = (kills.div_ceil(8), std::time::Duration::ZERO);
         while left > 0 {

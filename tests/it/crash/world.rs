@@ -14,7 +14,7 @@ type Rows = Vec<(u8, u32)>;
 pub struct World<'a> {
     pub site: &'a Site,
     pub rng: Rng,
-    mode: &'static str,
+    pub mode: &'static str,
     table: Rows,
     /// What the table was before the last delivery.
     before: Rows,
@@ -32,16 +32,20 @@ fn shown(rows: &Rows) -> Vec<String> {
 
 impl<'a> World<'a> {
     pub fn new(site: &'a Site, mode: &'static str, seed: u64) -> Self {
-        let keys = match mode {
+        let (table, before, statuses) = Default::default();
+        let world =
+            Self { site, rng: Rng::with_seed(seed), mode, table, before, statuses, large: false };
+        world.write_contract("files.marker = '{file}.done'\nfiles.after_load = 'delete'");
+        world
+    }
+
+    pub fn write_contract(&self, more: &str) {
+        let keys = match self.mode {
             "upsert" => "table.key = 'id'",
             "replace_by" => "table.by = 'id'",
             _ => "",
         };
-        let files =
-            "files.marker = '{file}.done'\nfiles.after_load = 'delete'\nfiles.in_order = false";
-        site.feed(mode, &format!("{DATED}\n{files}\n{keys}"));
-        let (table, before, statuses) = Default::default();
-        Self { site, rng: Rng::with_seed(seed), mode, table, before, statuses, large: false }
+        self.site.feed(self.mode, &format!("{DATED}\nfiles.in_order = false\n{keys}\n{more}"));
     }
 
     /// Delivers the next day's file, and moves the model on to what a whole run makes of it.
@@ -75,7 +79,7 @@ impl<'a> World<'a> {
         self.table.extend(rows);
     }
 
-    fn stored(&self) -> Vec<String> {
+    pub fn stored(&self) -> Vec<String> {
         let exists = self.site.database.tables().contains(&"t".to_owned());
         if exists { self.site.table() } else { Vec::new() }
     }

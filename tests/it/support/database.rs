@@ -59,11 +59,19 @@ impl Database {
         })
     }
 
+    /// The tables of the rows that are kept for rollbacks.
+    pub fn kept_tables(&self) -> Vec<String> {
+        self.tables().into_iter().filter(|name| name.starts_with("_loadgate_undo")).collect()
+    }
+
     /// The working tables that loadgate has left.
     pub fn working_tables(&self) -> Vec<String> {
         let names = self.tables();
-        let is_working =
-            |name: &String| name.starts_with("_loadgate_stage") || name.starts_with("_loadgate_by");
+        let is_working = |name: &String| {
+            ["stage", "spare", "by"]
+                .iter()
+                .any(|kind| name.starts_with(&format!("_loadgate_{kind}_")))
+        };
         names.into_iter().filter(is_working).collect()
     }
 }

@@ -301,3 +301,9 @@ pub fn large(rows: usize, qty: usize) -> String {
     let padding = " ".repeat((5 << 20) / rows);
     generated("id,qty", rows, |n| format!("{n},{qty}{padding}"))
 }
+
+/// The detail of a load's check.
+#[track_caller]
+pub fn detail(load: &Value, check: usize) -> String {
+    text(&load["checks"][check]["detail"])
+}

@@ -1,0 +1,109 @@
+//! `[[rules]]`: fields to mend, and rows to drop, before values are judged.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::contract::Terms;
+use super::document::Fault;
+use super::lint::not_in_file;
+use super::scalars::{Expression, Literal, OneOrMore, literal_schema};
+
+/// Rules apply in order, to each of their columns, before values are judged. A later rule sees
+/// what an earlier one has set. Each load records how often each rule fired.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    /// What the load's record calls it. Default: a description of it.
+    pub name: Option<String>,
+    /// The columns that it looks at. Default: all that are read from the file; for `"infinite"`,
+    /// those that are numbers.
+    #[serde(default)]
+    pub columns: OneOrMore<String>,
+    /// `"empty"`, `"invalid"` (it would be a reject), `"infinite"`, or one of `{ equals = "x" }`,
+    /// `{ contains = "x" }` and `{ matches = "regex" }`, which mind letter case.
+    pub when: Condition,
+    /// The field's new value, spelled plainly (`0.5`, `2026-03-14`); `""` for none.
+    pub set: Option<Literal>,
+    /// Leave the row out, and count it as dropped. Default: false.
+    #[serde(default)]
+    pub drop: bool,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Condition {
+    Empty,
+    Invalid,
+    Infinite,
+    Equals(Literal),
+    Contains(Literal),
+    Matches(Expression),
+}
+
+literal_schema!(Condition, { "anyOf": [
+    { "enum": ["empty", "invalid", "infinite"] },
+    {
+        "type": "object",
+        "minProperties": 1,
+        "maxProperties": 1,
+        "propertyNames": { "enum": ["equals", "contains", "matches"] }
+    }
+] });
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(name) = &self.name {
+            return f.write_str(name);
+        }
+        match &self.set {
+            Some(Literal(value)) => write!(f, "set {value:?} when ")?,
+            None => f.write_str("drop when ")?,
+        }
+        match &self.columns[..] {
+            [] => f.write_str("a field")?,
+            columns => f.write_str(&columns.join(" or "))?,
+        }
+        match &self.when {
+            Condition::Empty => f.write_str(" is empty"),
+            Condition::Invalid => f.write_str(" is invalid"),
+            Condition::Infinite => f.write_str(" is infinite"),
+            Condition::Equals(Literal(text)) => write!(f, " equals {text:?}"),
+            Condition::Contains(Literal(text)) => write!(f, " contains {text:?}"),
+            Condition::Matches(Expression(regex)) => write!(f, " matches {regex}"),
+        }
+    }
+}
+
+impl Rule {
+    /// Whether it looks at this column of the file, which may be a number or may be `ignored`.
+    pub fn covers(&self, column: &str, may_be_number: bool, ignored: bool) -> bool {
+        match self.columns.is_empty() {
+            true => !ignored && (may_be_number || !matches!(self.when, Condition::Infinite)),
+            false => self.columns.iter().any(|name| name == column),
+        }
+    }
+}
+
+pub(super) fn lint(terms: &Terms, faults: &mut Vec<Fault>) {
+    for (index, rule) in terms.rules.iter().enumerate() {
+        let index = index.to_string();
+        let mut fault =
+            |key, message: &str| faults.push(Fault::new(&["rules", &index, key], message));
+        if rule.set.is_some() == rule.drop {
+            fault("when", "a rule has one of `set = \"value\"` and `drop = true`");
+        }
+        if matches!(&rule.when, Condition::Contains(Literal(text)) if text.is_empty()) {
+            fault("when", "every field contains \"\"; use when = \"empty\"");
+        }
+        for name in rule.columns.iter() {
+            let ignored = terms.columns.get(name).is_some_and(|column| column.ignore);
+            if let Some(message) = not_in_file(terms, name) {
+                fault("columns", &message);
+            } else if ignored && matches!(rule.when, Condition::Invalid) {
+                fault("columns", &format!("`{name}` is ignored, so it is never invalid"));
+            }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Says why a table did not take a load's rows.
+
+use super::change::{Change, joined, name};
+use super::relational::LINE;
+use crate::model::wording::{count, list, quoted};
+use crate::model::{Error, ErrorKind, Position, Result};
+
+impl Change<'_> {
+    /// Why fewer rows were written than were read.
+    pub(super) fn shortfall(&self, written: u64, rows: u64) -> Result<Error> {
+        let staged = self.sql.number(&format!("SELECT count(*) FROM {}", self.staged), &[])? as u64;
+        Ok(match staged == rows {
+            true => Error::held(format!(
+                "the table took only {written} of {}: a trigger or rule on it skips the others",
+                count(rows, "row")
+            )),
+            false => {
+                Error::failed(format!("only {staged} of {} are still staged", count(rows, "row")))
+            }
+        })
+    }
+
+    /// Finds the first row that the database will not take, by writing halves. What it writes is
+    /// undone with the transaction.
+    pub(super) fn blame_row(&self, error: Error) -> Result<Error> {
+        let staged = &self.staged;
+        let bounds =
+            self.sql.first(&format!("SELECT min({LINE}), max({LINE}) FROM {staged}"), &[])?;
+        let (mut low, mut high) = bounds.map_or((0, 0), |row| (row.count(0), row.count(1)));
+        let error = loop {
+            let middle = low + (high - low) / 2;
+            match self.sql.transaction(|| self.write(Some(low..=middle))) {
+                // No one row is at fault.
+                Ok(_) if middle == high => {
+                    return Ok(error.at("the table does not take these rows"));
+                }
+                Ok(_) => low = middle + 1,
+                Err(error) if error.kind() != ErrorKind::Held => return Err(error),
+                Err(error) if low == middle => break error,
+                Err(_) => high = middle,
+            }
+        };
+        let shown: Vec<_> = match self.plan.key.is_empty() {
+            true => self.plan.columns.iter().take(4).collect(),
+            false => self.columns(&self.plan.key).collect(),
+        };
+        let values =
+            joined(shown.iter().map(|column| format!("CAST({} AS TEXT)", name(column))), ", ");
+        let row =
+            self.sql.first(&format!("SELECT {values} FROM {staged} WHERE {LINE} = {low}"), &[])?;
+        let value = |at| {
+            row.as_ref()
+                .and_then(|row| row.optional(at))
+                .map_or("empty".to_owned(), |text| quoted(&text))
+        };
+        let values = list(
+            shown.iter().enumerate().map(|(at, c)| format!("{} = {}", c.column.name, value(at))),
+        );
+        let position = Position(low);
+        let error = error
+            .at(format_args!("line {} ({values}) breaks a rule of the table", position.line()));
+        Ok(match &self.plan.files[..] {
+            [_] => error,
+            files => error.at(files.get(position.file()).map_or("", String::as_str)),
+        })
+    }
+}

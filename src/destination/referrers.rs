@@ -1,0 +1,58 @@
+//! Keeps a load from cascading into the tables that refer to its own.
+
+use super::change::{Change, joined};
+use super::{Referrer, Scope};
+use crate::model::wording::{list, quoted};
+use crate::model::{Error, Result};
+use crate::sql::quote;
+
+impl Change<'_> {
+    /// Fails if the load would delete a row that `referrer` refers to, or change what it refers by.
+    pub(super) fn spare(&self, referrer: &Referrer, doomed: &str) -> Result<()> {
+        let Self { plan, table, staged, .. } = self;
+        let refers =
+            |(theirs, ours): &(String, String)| format!("r.{} = t.{}", quote(theirs), quote(ours));
+        let shown = joined(
+            referrer.columns.iter().map(|(_, ours)| format!("CAST(t.{} AS TEXT)", quote(ours))),
+            ", ",
+        );
+        let referred = format!(
+            "SELECT {shown} FROM {table} AS t JOIN {} AS r ON {}",
+            self.driver.table(&referrer.table),
+            joined(referrer.columns.iter().map(refers), " AND ")
+        );
+        let is_referred = |place: &usize| {
+            let column = &plan.columns[*place];
+            column.updated && referrer.columns.iter().any(|(_, ours)| *ours == column.stored.name)
+        };
+        let changeable =
+            (0..plan.columns.len()).filter(is_referred).filter(|place| !plan.key.contains(place));
+        let changeable: Vec<usize> = changeable.collect();
+        let mut queries = Vec::new();
+        if plan.scope != Scope::Nothing {
+            queries.push(format!("{referred} WHERE {doomed} LIMIT 1"));
+        }
+        if plan.merge && !changeable.is_empty() {
+            let (key, kept) = (self.same_key(), self.matched(&changeable, true));
+            queries
+                .push(format!("{referred} JOIN {staged} AS s ON {key} WHERE NOT ({kept}) LIMIT 1"));
+        }
+        for query in queries {
+            let Some(row) = self.sql.first(&query, &[])? else { continue };
+            let values = referrer.columns.iter().enumerate();
+            let values =
+                list(values.map(|(at, (_, ours))| format!("{ours} = {}", quoted(&row.text(at)))));
+            let message = format!(
+                "the table {} refers to the row with {values}, which this load would remove",
+                referrer.table
+            );
+            return Err(match plan.merge {
+                true => Error::held(message)
+                    .with_hint("keep that row in the file, or remove what refers to it"),
+                false => Error::refused(message)
+                    .with_hint("set `key` under [table], so that rows are updated in place"),
+            });
+        }
+        Ok(())
+    }
+}

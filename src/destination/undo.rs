@@ -1,0 +1,156 @@
+//! Copies aside the rows that a load removes or changes, and puts them back.
+
+use super::change::{Change, joined, name};
+use super::relational::Driver;
+use super::shape::{drop_key_index, index_key};
+use super::{Former, LOAD_ID, Plan, Planned, Scope};
+use crate::model::{Error, ErrorKind, LoadId, Result, TableName, Undo, Written};
+
+/// The table of a load's kept rows, and that of the values which tell its own rows.
+fn kept_tables(driver: &dyn Driver, load: LoadId) -> [TableName; 2] {
+    ["", "_values"].map(|end| driver.working_table(&format!("_loadgate_undo_{load}{end}")))
+}
+
+impl Change<'_> {
+    /// Copies the rows in `scope`, and those that the staged ones will update.
+    pub(super) fn keep(&self, scope: &str) -> Result<()> {
+        let Self { plan, table, staged, sql, driver, .. } = self;
+        let [rows, values] = kept_tables(*driver, plan.load).map(|kept| driver.table(&kept));
+        let mut selects = Vec::new();
+        if plan.scope != Scope::Nothing {
+            selects.push(format!("SELECT t.* FROM {table} AS t WHERE {scope}"));
+        }
+        if plan.merge && plan.scope != Scope::All {
+            selects.push(format!(
+                "SELECT t.* FROM {staged} AS s JOIN {table} AS t ON {} WHERE ({scope}) IS NOT TRUE",
+                self.same_key()
+            ));
+        }
+        if !selects.is_empty() {
+            sql.script(&format!("CREATE TABLE {rows} AS {}", selects.join(" UNION ALL ")))?;
+        }
+        let Some(telling) = plan.telling_columns() else { return Ok(()) };
+        let value =
+            |column: &Planned| format!("{} AS {}", driver.staged_value(column), name(column));
+        let columns = joined(self.columns(telling).map(value), ", ");
+        sql.script(&format!(
+            "CREATE TABLE {values} AS SELECT DISTINCT {columns} FROM {staged} AS s"
+        ))
+    }
+}
+
+pub struct Rollback<'a> {
+    pub driver: &'a dyn Driver,
+    pub undo: &'a Undo,
+}
+
+impl Rollback<'_> {
+    /// Putting rows back is a load like any other, whose staged rows are the kept ones.
+    fn plan(&self) -> Result<Plan> {
+        let Self { driver, undo } = self;
+        let gone =
+            |table: &TableName| Error::refused(format!("the table {table} no longer exists"));
+        let describe = |table: &TableName| driver.describe(table)?.ok_or_else(|| gone(table));
+        let existing = describe(&undo.table)?;
+        let kept = undo.kept.then(|| describe(&kept_tables(*driver, undo.load)[0])).transpose()?;
+        let mut columns = existing.columns;
+        columns
+            .retain(|column| kept.as_ref().is_none_or(|kept| kept.column(&column.name).is_some()));
+        let places = |names: &[String]| {
+            let place = |name: &String| {
+                let lacks =
+                    || Error::refused(format!("{} no longer has the column {name}", undo.table));
+                columns.iter().position(|column| column.name == *name).ok_or_else(lacks)
+            };
+            names.iter().map(place).collect::<Result<Vec<_>>>()
+        };
+        let scope = match &undo.written {
+            Written::All => Scope::All,
+            Written::Stamped => Scope::Loads(vec![undo.load]),
+            Written::Values(names) => Scope::By(places(names)?),
+        };
+        let mut referrers = existing.referrers;
+        referrers.retain(|referrer| scope != Scope::All || referrer.table != undo.table);
+        let merge = undo.kept && !referrers.is_empty() && !undo.key.is_empty();
+        Ok(Plan {
+            load: undo.load,
+            table: undo.table.clone(),
+            key: if merge { places(&undo.key)? } else { Vec::new() },
+            empty_keys_match: undo.empty_keys_match,
+            columns: columns.into_iter().map(Planned::as_stored).collect(),
+            scope,
+            merge,
+            referrers,
+            ..Plan::default()
+        })
+    }
+
+    fn change<'a>(&'a self, plan: &'a Plan) -> Change<'a> {
+        let [rows, values] = kept_tables(self.driver, self.undo.load);
+        let mut change = Change::new(self.driver, plan, rows);
+        change.by_source = self.driver.table(&values);
+        change
+    }
+
+    pub fn count_written(&self) -> Result<(u64, u64)> {
+        let plan = self.plan()?;
+        let stamped = plan.columns.iter().any(|column| column.stored.name == LOAD_ID);
+        let own = if stamped { format!("t.{LOAD_ID} = {}", plan.load) } else { "1 = 1".to_owned() };
+        let change = self.change(&plan);
+        change.with_scope(|scope| {
+            let select = format!(
+                "SELECT count(CASE WHEN {own} THEN 1 END), count(*) FROM {} AS t WHERE {scope}",
+                change.table
+            );
+            Ok(change.sql.first(&select, &[])?.map_or((0, 0), |row| (row.count(0), row.count(1))))
+        })
+    }
+
+    pub fn restore(&self, former: &Former) -> Result<()> {
+        let (Self { driver, undo }, mut plan) = (self, self.plan()?);
+        let retype = || {
+            former
+                .retypes
+                .iter()
+                .try_for_each(|(column, from)| driver.retype(&undo.table, column, *from))
+        };
+        if former.key.is_some() {
+            drop_key_index(*driver, &undo.table)?;
+        }
+        self.change(&plan).make_room().map_err(|error| match error.kind() {
+            ErrorKind::Failed => error,
+            _ => error.with_hint("remove what refers to it first"),
+        })?;
+        // The kept rows are of the old types only where the load replaced them all.
+        let retypes_first = plan.scope == Scope::All && !plan.merge;
+        if retypes_first {
+            retype()?;
+            plan = self.plan()?;
+        }
+        if undo.kept {
+            let change = self.change(&plan);
+            let kept =
+                change.sql.number(&format!("SELECT count(*) FROM {}", change.staged), &[])?;
+            let written = change.write(None)?;
+            if written < kept as u64 {
+                return Err(change.shortfall(written, kept as u64)?);
+            }
+        }
+        if !retypes_first {
+            retype()?;
+        }
+        let key: Vec<_> = former.key.iter().flatten().map(String::as_str).collect();
+        index_key(*driver, &undo.table, &key)
+    }
+
+    pub fn forget(&self) -> Result<()> {
+        let drop = |kept| format!("DROP TABLE IF EXISTS {}", self.driver.table(kept));
+        match self.undo.kept {
+            true => self
+                .driver
+                .sql()
+                .script(&joined(kept_tables(self.driver, self.undo.load).iter().map(drop), ";")),
+            false => Ok(()),
+        }
+    }
+}

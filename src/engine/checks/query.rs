@@ -1,0 +1,114 @@
+//! The `sql` check: a user's query over the staged rows, and the previous load's.
+
+use std::time::Duration;
+
+use super::{Gate, NOTHING_BEFORE, SHOWN, Verdict, some_of};
+use crate::config::Check;
+use crate::destination::{Plan, Planned, StoredColumn};
+use crate::engine::recall::Recalled;
+use crate::model::wording::{count, list, quoted};
+use crate::model::{Column, ErrorKind, LoadId, Result};
+use crate::sql::{Query, Rows};
+
+const TIMEOUT: Duration = Duration::from_secs(600);
+
+pub struct Queries<'a> {
+    gate: &'a Gate<'a>,
+    /// Queries of each side's rows, once they have been asked for.
+    new: Option<String>,
+    previous: Option<Result<String>>,
+}
+
+impl<'a> Queries<'a> {
+    pub fn new(gate: &'a Gate<'a>) -> Self {
+        Self { gate, new: None, previous: None }
+    }
+
+    pub fn verdict(&mut self, check: &Check, plan: &Plan) -> Verdict {
+        let destination = self.gate.view.destination;
+        let new = self.new.take().map_or_else(|| destination.staged_rows(plan), Ok)?;
+        self.new = Some(new.clone());
+        let previous = match self.gate.previous.as_ref().filter(|_| check.compares()) {
+            Some(load) => {
+                self.previous.get_or_insert_with(|| stage(self.gate, load, plan.load)).clone()?
+            }
+            // The query is still run, so that a fault in it shows on the first day.
+            None => format!("{new} WHERE 1 = 0"),
+        };
+        let with = format!(
+            "WITH new_rows AS NOT MATERIALIZED ({new}), previous_rows AS NOT MATERIALIZED ({previous})"
+        );
+        let text = check.query.as_deref().unwrap_or("");
+        let text = text.replace("{new}", "new_rows").replace("{previous}", "previous_rows");
+        let timeout = Some(check.timeout.map_or(TIMEOUT, |limit| limit.0));
+        let mut failures = Failures::default();
+        destination.read(&Query { with: &with, text: &text, timeout }, &mut failures)?;
+        Ok(match failures.count {
+            _ if check.compares() && self.gate.previous.is_none() => {
+                (true, NOTHING_BEFORE.to_owned())
+            }
+            0 => (true, "the query returned no rows".to_owned()),
+            all => (
+                false,
+                format!(
+                    "the query returned {}: {}",
+                    count(all, "row"),
+                    some_of(failures.first, all)
+                ),
+            ),
+        })
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let Gate { view, job, .. } = self.gate;
+        self.previous.map_or(Ok(()), |_| view.destination.unstage_spare(job.entry.id()))
+    }
+}
+
+/// Stages the previous load's rows beside those of `load`, and gives a query of them.
+fn stage(gate: &Gate, previous: &Recalled, load: LoadId) -> Result<String> {
+    let (view, mut plan) = (gate.view, Plan { load, spare: true, ..Plan::default() });
+    let planned = |column: &Column| {
+        Planned::as_stored(StoredColumn {
+            name: column.name.clone(),
+            ..view.address.native(column.kind)
+        })
+    };
+    // A file that has been pruned is no failure that another try would mend.
+    for file in &previous.entry.arrived.files {
+        (gate.job.open)(file).map_err(|error| previous.unavailable(&error))?;
+    }
+    let staged = previous.read(view.project.settings.limits, gate.job.open, |reading, columns| {
+        plan.columns = columns.iter().map(planned).collect();
+        reading.pass(columns, &mut *view.destination.stage(&plan)?, &mut |_| Ok(()))
+    });
+    match staged {
+        Err(error) if error.kind() != ErrorKind::Failed => Err(previous.unavailable(&error)),
+        staged => staged.and_then(|()| view.destination.staged_rows(&plan)),
+    }
+}
+
+#[derive(Default)]
+struct Failures {
+    columns: Vec<String>,
+    first: Vec<String>,
+    count: u64,
+}
+
+impl Rows for Failures {
+    fn start(&mut self, columns: Vec<(String, String)>) -> Result<()> {
+        self.columns = columns.into_iter().map(|(name, _)| name).collect();
+        Ok(())
+    }
+
+    fn row(&mut self, values: &[Option<&str>]) -> Result<()> {
+        let value = |(name, value): (&String, &Option<&str>)| {
+            format!("{name} {}", value.map_or("empty".to_owned(), quoted))
+        };
+        if self.first.len() < SHOWN {
+            self.first.push(list(self.columns.iter().zip(values).map(value)));
+        }
+        self.count += 1;
+        Ok(())
+    }
+}

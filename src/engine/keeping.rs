@@ -1,0 +1,71 @@
+//! Keeps what a rollback will need, for as long as `rollback_depth` says.
+
+use super::assess::Job;
+use super::session::Session;
+use crate::destination::{LOAD_ID, Plan, Scope};
+use crate::ledger::Undoable;
+use crate::model::{LoadId, Result};
+
+impl Session<'_> {
+    /// How the plan can be undone, before it is carried out. None if it is not to be.
+    pub fn ready_undo(&self, job: Job, plan: &Plan, may_reload: bool) -> Result<Option<Undoable>> {
+        let Some(mut undo) = plan.undo().filter(|_| job.contract.terms.table.rollback_depth > 0)
+        else {
+            return Ok(None);
+        };
+        let reload = if may_reload { self.sole_load(job, plan)? } else { None };
+        undo.kept &= reload.is_none();
+        let made = if plan.create { None } else { self.ledger.made_table(&plan.table)? };
+        Ok(Some(Undoable { undo, reload, made, mark: None }))
+    }
+
+    /// Copying a large table aside costs as much as loading it. That is spared where the table is
+    /// provably just as the previous load left it, since that load's file is in the archive.
+    fn sole_load(&self, job: Job, plan: &Plan) -> Result<Option<LoadId>> {
+        let keeps_shape = plan.reshapes.is_empty() && !plan.index_key;
+        if !(plan.large && plan.scope == Scope::All && plan.passive && keeps_shape) {
+            return Ok(None);
+        }
+        let Some(previous) = self.ledger.previous(job.entry, false)? else { return Ok(None) };
+        let marked = self.ledger.undoable(previous.id())?.filter(|it| it.undo.table == plan.table);
+        let Some((mark, columns)) = marked.and_then(|it| it.mark) else { return Ok(None) };
+        let untouched = previous.arrived.files.iter().all(|file| self.archive.has(&file.sha256))
+            && self.columns_of(plan)? == columns
+            && self.destination.bears(&plan.table, &mark, previous.load.rows_loaded)?;
+        Ok(untouched.then(|| previous.id()))
+    }
+
+    /// Each with its type.
+    fn columns_of(&self, plan: &Plan) -> Result<Vec<String>> {
+        let columns = self.destination.describe(&plan.table)?.unwrap_or_default().columns;
+        let data = columns.iter().filter(|column| column.name != LOAD_ID);
+        Ok(data.map(|column| format!("{} {}", column.name, column.declared)).collect())
+    }
+
+    /// Records it once the load is published, and lets go of the series' oldest.
+    pub fn keep_undo(
+        &self,
+        job: Job,
+        plan: &Plan,
+        mut undoable: Option<Undoable>,
+        in_place: bool,
+    ) -> Result<()> {
+        let fills_alone = plan.scope == Scope::All && (plan.create || plan.passive);
+        if let Some(undoable) = undoable.as_mut().filter(|_| plan.large && fills_alone) {
+            // A column that the table fills, as with the time, would not come back the same.
+            let columns = self.columns_of(plan)?;
+            if columns.len() == plan.columns.iter().filter(|column| column.inserted).count() {
+                undoable.mark =
+                    self.destination.mark(&plan.table, in_place)?.map(|mark| (mark, columns));
+            }
+        }
+        self.ledger.note_undoable(job.entry.id(), undoable.as_ref())?;
+        let depth = job.contract.terms.table.rollback_depth.into();
+        self.ledger.undoables(job.entry)?.iter().skip(depth).try_for_each(|old| self.let_go(old))
+    }
+
+    pub fn let_go(&self, undoable: &Undoable) -> Result<()> {
+        self.destination.forget(&undoable.undo)?;
+        self.ledger.note_undoable(undoable.undo.load, None)
+    }
+}

@@ -1,0 +1,149 @@
+//! `approve` and `discard`: a person ends a load that the gate would not.
+
+use super::Project;
+use super::assess::{ALSO, Job};
+use super::publish::Findings;
+use super::session::Session;
+use super::study::{Aim, Route, Study};
+use crate::destination::Lease;
+use crate::ledger::Entry;
+use crate::model::decision::Decision;
+use crate::model::{Error, ErrorKind, Load, LoadId, Result, Status, failpoint};
+
+/// Who decides, and why.
+pub struct Ruling {
+    pub by: String,
+    pub reason: Option<String>,
+}
+
+impl Ruling {
+    /// Gives the load its new status, and keeps what was held against it in the reason.
+    pub(super) fn apply(&self, load: &mut Load, status: Status, verb: &str, project: &Project) {
+        let why = self.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let was = load.reason.as_ref().map(|reason| format!("; it was {}: {reason}", load.status));
+        load.reason = Some(format!("{verb} by {}{why}{}", self.by, was.unwrap_or_default()));
+        (load.decided_by, load.decided_at) = (Some(self.by.clone()), Some(project.now()));
+        load.status = status;
+    }
+}
+
+/// The error for a load whose status does not allow what was asked.
+pub fn wrong_status(load: &Load, wanted: &str) -> Error {
+    let reason = load.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let (id, status) = (load.id.unwrap_or(0), load.status);
+    let error = Error::config(format!("load {id} is {status}{reason}, and {wanted}"));
+    match status {
+        Status::Published => error.with_hint("`loadgate rollback` undoes a published load"),
+        Status::Stale => error.with_hint("`loadgate run --ignore-dates` loads it"),
+        Status::Refused => error.with_hint("mend the contract or the file, and run again"),
+        _ => error,
+    }
+}
+
+impl Project {
+    /// Publishes a held load's good rows, as they were read under the contract of the time.
+    pub(crate) fn approve(&self, id: LoadId, ruling: &Ruling) -> Result<Load> {
+        let session = Session::resume(self)?;
+        let lease = session.lease_queue(&session.ledger.entry(id)?.queue)?;
+        let mut entry = session.ledger.entry(id)?;
+        if entry.load.status != Status::Held {
+            return Err(wrong_status(&entry.load, "only a held load can be approved"));
+        }
+        entry.load = session.ledger.account(entry.clone())?;
+        let Err(error) = session.approve(&entry, ruling, &*lease) else {
+            return session.ledger.account(session.ledger.entry(id)?);
+        };
+        // Its commit may have gone through, and only the reply been lost.
+        let now = session.ledger.account(session.ledger.entry(id)?)?;
+        if now.status == Status::Published {
+            return Ok(now);
+        }
+        session.destination.unstage_spare(id)?;
+        if error.kind() != ErrorKind::Held {
+            return Err(error);
+        }
+        // It stays held, and for this reason too. Whoever approves it again has been told.
+        let (reason, news) =
+            (entry.load.reason.get_or_insert_default(), self.masked(error).to_string());
+        if !reason.contains(&news) {
+            *reason += &format!("{ALSO}{news}");
+        }
+        session.ledger.transaction(|| session.ledger.settle(&entry, self.now()))?;
+        Ok(entry.load)
+    }
+
+    /// Ends a load that is not published. Its file stays in the archive.
+    pub(crate) fn discard(&self, id: LoadId, ruling: &Ruling) -> Result<Load> {
+        let session = Session::resume(self)?;
+        let lease = session.lease_queue(&session.ledger.entry(id)?.queue)?;
+        let mut entry = session.ledger.entry(id)?;
+        if !entry.load.status.is_open() {
+            return Err(wrong_status(&entry.load, "so there is nothing to discard"));
+        }
+        ruling.apply(&mut entry.load, Status::Discarded, "discarded", self);
+        session.ledger.transaction(|| {
+            lease.confirm()?;
+            session.ledger.settle(&entry, self.now())?;
+            session.destination.unstage(id)?;
+            failpoint("discard.written")
+        })?;
+        session.ledger.account(entry)
+    }
+}
+
+impl Session<'_> {
+    /// The file is read again: the table may have changed shape since, and the staged rows may have
+    /// been edited, or lost in a server's crash.
+    fn approve(&self, entry: &Entry, ruling: &Ruling, queue: &dyn Lease) -> Result<()> {
+        let (view, held) = (self.view(), &entry.load);
+        let (contract, open) =
+            (self.ledger.contract_of(entry)?, self.project.archived(&self.archive));
+        let job = Job { entry, contract: &contract, open: &open, at: self.project.now() };
+        let decision = view.decide(job, None)?;
+        if let Some((status, reason)) = view.turned_away(job, &decision) {
+            return Err(Error::config(format!(
+                "load {} would now be {status}: {reason}",
+                entry.id()
+            ))
+            .with_hint(format!("`loadgate discard {}` ends it", entry.id())));
+        }
+        // An approval covers only the objections that the person has seen.
+        let unless_seen = |objection: String| match held
+            .reason
+            .as_ref()
+            .is_some_and(|it| it.contains(&objection))
+        {
+            true => Ok(()),
+            false => Err(Error::held(objection)),
+        };
+        let lease = self.lease_table(&view.table(job)?)?;
+        let aim = Aim { displaces: decision.displaces(), spare: true, ..Aim::default() };
+        let mut outcome = Study::open(view, job, aim)?.read(Route::Stage)?;
+        failpoint("stage.finished")?;
+        let rows = outcome.tally.rows_loaded;
+        if let Some(as_read) = self.ledger.as_read(entry.id())?.filter(|_| rows == held.rows_loaded)
+        {
+            outcome.as_read.figures = as_read.figures;
+        } else {
+            unless_seen(format!("the table has changed, and would now take {rows} of its rows"))?;
+        }
+        let new_warnings = outcome.warnings.iter().filter(|it| !held.warnings.contains(it));
+        outcome.warnings = held.warnings.iter().chain(new_warnings).cloned().collect();
+        outcome.checks.clone_from(&held.checks);
+        let mut found = Findings { load: held.clone(), ..Findings::default() };
+        found.take_from(&mut outcome);
+        ruling.apply(&mut found.load, Status::Published, "approved", self.project);
+        self.ledger.transaction(|| {
+            queue.confirm()?;
+            lease.confirm()?;
+            if let Decision::Hold { reason, .. } =
+                view.decide(job, self.newer_displaced(job, &outcome.fit.plan)?)?
+            {
+                unless_seen(reason)?;
+            }
+            self.publish(job, &mut outcome, decision.displaces(), &mut found)?;
+            self.destination.unstage(entry.id())
+        })?;
+        failpoint("publish.committed")
+    }
+}

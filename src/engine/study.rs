@@ -1,0 +1,125 @@
+//! Reads one load's rows against its table, and sends them where they are wanted.
+
+use std::collections::BTreeMap;
+
+use super::assess::Job;
+use super::fit::{Fit, Target};
+use super::session::View;
+use crate::ledger::AsRead;
+use crate::model::{
+    CheckResult, Column, Error, LoadId, Prepare, Reject, Result, RuleCount, Sink, Tapped,
+};
+use crate::read::{Reading, Tally};
+
+/// What a load is to do beyond what its contract says.
+#[derive(Clone, Copy, Default)]
+pub struct Aim<'a> {
+    /// The versions whose rows it replaces.
+    pub displaces: &'a [LoadId],
+    /// It replaces all the table's rows, whatever its mode.
+    pub clears: bool,
+    /// See [`Plan::spare`](crate::destination::Plan::spare) and `keeps`.
+    pub spare: bool,
+    pub keeps: bool,
+}
+
+/// Where the rows go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Route {
+    Nowhere,
+    Stage,
+    /// Straight into the table, inside a transaction. The reading gives up, with an error of kind
+    /// `Held`, as soon as the rows are known to need staging.
+    Table,
+}
+
+/// A load whose rows have all been read.
+pub struct Outcome {
+    pub fit: Fit,
+    pub tally: Tally,
+    pub as_read: AsRead,
+    pub settled: BTreeMap<String, String>,
+    pub warnings: Vec<String>,
+    pub rules: Vec<RuleCount>,
+    pub checks: Vec<CheckResult>,
+    /// What the checks hold against it.
+    pub failures: Vec<String>,
+}
+
+/// A load whose table has been looked at, and whose files' headers have been read.
+pub struct Study<'a> {
+    view: View<'a>,
+    job: Job<'a>,
+    pub aim: Aim<'a>,
+    target: Target<'a>,
+    pub reading: Reading<'a>,
+}
+
+impl<'a> Study<'a> {
+    pub fn open(view: View<'a>, job: Job<'a>, aim: Aim<'a>) -> Result<Self> {
+        let target = Target::find(view, view.table(job)?)?;
+        let request = job.request(view.project.settings.limits);
+        let reading = Reading::open(request, target.known().as_ref())?;
+        Ok(Self { view, job, aim, target, reading })
+    }
+
+    pub fn fit(&self) -> Result<Fit> {
+        self.target.fit(self.job, &self.reading, self.aim)
+    }
+
+    pub fn read(&mut self, route: Route) -> Result<Outcome> {
+        self.read_tapped(route, |_| None)
+    }
+
+    /// Makes as many passes as it takes. Before each, `tap` gives what is to see its batches.
+    pub fn read_tapped(
+        &mut self,
+        route: Route,
+        mut tap: impl FnMut(&[Column]) -> Option<Prepare>,
+    ) -> Result<Outcome> {
+        let (destination, terms) = (self.view.destination, &self.job.contract.terms);
+        let give_up = || Error::held("the rows must be staged");
+        loop {
+            let fit = self.fit()?;
+            let (offered, columns) = (self.reading.columns(), fit.plan.read_columns());
+            let mut sink: Box<dyn Sink> = match route {
+                Route::Nowhere => Box::new(()),
+                Route::Stage => destination.stage(&fit.plan)?,
+                Route::Table => destination.write_in_place(&fit.plan)?,
+            };
+            let mut rejected = 0;
+            let mut watch = |_: &Reject| {
+                rejected += 1;
+                let goes_on = route != Route::Table || terms.rejects.max.allows(rejected, u64::MAX);
+                goes_on.then_some(()).ok_or_else(give_up)
+            };
+            let mut tapped = Tapped { tap: tap(&columns), sink: &mut *sink };
+            let passed = self.reading.pass(&columns, &mut tapped, &mut watch)?;
+            drop(sink);
+            let tally = match passed {
+                Some(tally) => tally,
+                None if route == Route::Table => return Err(give_up()),
+                None => continue,
+            };
+            let as_read = AsRead {
+                at: self.job.at,
+                known: self.target.known().filter(|_| terms.columns.is_empty()),
+                narrowed: offered.into_iter().zip(columns).filter(|(a, b)| a != b).collect(),
+                figures: BTreeMap::new(),
+            };
+            let fired = terms.rules.iter().zip(&tally.fired);
+            return Ok(Outcome {
+                settled: self.reading.settled(),
+                warnings: [&self.reading.warnings()[..], &fit.warnings, &tally.warnings].concat(),
+                rules: fired
+                    .map(|(rule, &fired)| RuleCount { name: rule.to_string(), fired })
+                    .collect(),
+                checks: Vec::new(),
+                failures: Vec::new(),
+                as_read,
+                fit,
+                tally,
+            });
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! What it takes to put a table back as it was before a load.
+
+use serde::{Deserialize, Serialize};
+
+use super::{LoadId, TableName};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Undo {
+    pub load: LoadId,
+    pub table: TableName,
+    pub written: Written,
+    /// The rows that it removed or changed were copied aside.
+    pub kept: bool,
+    /// The key, by which rows that others refer to are put back in place.
+    pub key: Vec<String>,
+    pub empty_keys_match: bool,
+}
+
+/// Which of a table's rows are a load's.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Written {
+    All,
+    /// Those that bear its id.
+    Stamped,
+    /// Those with the load's values in these columns, which were copied aside.
+    Values(Vec<String>),
+}

@@ -1,0 +1,69 @@
+//! Streams the rows of a user's query, in a transaction that can write nothing.
+
+use postgres::SimpleQueryMessage;
+
+use super::Postgres;
+use crate::model::{Error, Result};
+use crate::sql::{Query, Rows, Sql, params};
+
+const ROWS_AT_ONCE: usize = 2000;
+
+impl Postgres {
+    pub(super) fn read_only(&self, query: &Query, rows: &mut dyn Rows) -> Result<()> {
+        let sql: &dyn Sql = self;
+        sql.transaction(|| {
+            // With the default memory, `NOT IN` over a large load takes quadratic time.
+            sql.script(&format!(
+                "SAVEPOINT reading; SET LOCAL transaction_read_only = on; SET LOCAL TimeZone = UTC;
+                SET LOCAL extra_float_digits = 3; SET LOCAL cursor_tuple_fraction = 1;
+                SET LOCAL statement_timeout = {};
+                SELECT set_config('work_mem', '128MB', true)
+                WHERE pg_size_bytes(current_setting('work_mem')) < 128 << 20",
+                query.timeout.map_or(0, |limit| limit.as_millis().clamp(1, i32::MAX as u128)),
+            ))?;
+            self.state.take();
+            self.stream(&query.enclosed(), rows).map_err(|error| self.blame_query(error))?;
+            sql.script("ROLLBACK TO reading; RELEASE reading")
+        })
+    }
+
+    fn stream(&self, select: &str, rows: &mut dyn Rows) -> Result<()> {
+        let statement = self.call(|client| client.prepare(select))?;
+        let mut columns = Vec::new();
+        for column in statement.columns() {
+            let (kind, modifier) =
+                (i64::from(column.type_().oid()), i64::from(column.type_modifier()));
+            let named =
+                self.query("SELECT format_type($1::oid, $2::int)", params![kind, modifier])?;
+            columns.extend(named.iter().map(|row| (column.name().to_owned(), row.text(0))));
+        }
+        drop(statement);
+        rows.start(columns)?;
+        self.execute(&format!("DECLARE reading NO SCROLL CURSOR FOR {select}"), &[])?;
+        loop {
+            let fetch = format!("FETCH {ROWS_AT_ONCE} FROM reading");
+            for message in self.call(|client| client.simple_query(&fetch))? {
+                match message {
+                    SimpleQueryMessage::Row(row) => {
+                        rows.row(&(0..row.len()).map(|at| row.get(at)).collect::<Vec<_>>())?;
+                    }
+                    SimpleQueryMessage::CommandComplete(count) if count < ROWS_AT_ONCE as u64 => {
+                        return Ok(());
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// An error is the query's own, unless it is of the connection, the server's means or a lock.
+    fn blame_query(&self, error: Error) -> Error {
+        match self.state.borrow().as_ref().map(|state| state.code()) {
+            Some("57014") => Error::held("it ran past its timeout"),
+            Some(code) if !matches!(&code[..2], "08" | "40" | "53" | "55" | "57" | "58" | "XX") => {
+                Error::held(error.message().trim_start_matches("PostgreSQL: "))
+            }
+            _ => error,
+        }
+    }
+}

@@ -122,10 +122,12 @@ impl Archive {
     /// The delivered bytes. Reading them fails if the copy is damaged.
     pub fn open(&self, sha256: &str) -> Result<Box<dyn Read + Send>> {
         let path = self.path(sha256);
-        let file = File::open(&path).map_err(|error| {
-            Error::failed(error)
-                .at("not in the archive")
-                .with_hint("keep_days may have removed it; deliver the file again")
+        let file = File::open(&path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => {
+                Error::failed(format!("{} is not in the archive", path.display()))
+                    .with_hint("keep_days may have removed it; deliver the file again")
+            }
+            _ => error.into(),
         })?;
         Ok(Box::new(Copy { bytes: zstd::Decoder::new(file)?, path }))
     }

@@ -32,7 +32,10 @@ fn csv(project: &Project, id: i64, out: &mut impl Write) -> Result<()> {
     project.rejects(id, &mut |Reject { file, line, column, value, reason, row }| {
         let (line, [column, value]) =
             (line.to_string(), [column, value].map(|it| it.as_deref().unwrap_or("")));
-        csv.write_record([file, &line, column, value, reason, row].map(defused))
+        // A spreadsheet that expects semicolons or tabs would start a cell after each.
+        let pieces =
+            |text: &str| text.split_inclusive([';', '\t']).map(defused).collect::<String>();
+        csv.write_record([file, &line, column, value, reason, row].map(pieces))
             .map_err(Error::failed)
     })?;
     Ok(csv.flush()?)
@@ -41,7 +44,13 @@ fn csv(project: &Project, id: i64, out: &mut impl Write) -> Result<()> {
 /// Text that a spreadsheet will not take for a formula.
 fn defused(text: &str) -> String {
     let starts = ['=', '+', '-', '@', '\t', '\r', '\n', '＝', '＋', '－', '＠'];
-    format!("{}{text}", if text.trim_start_matches(' ').starts_with(starts) { "'" } else { "" })
+    let is_number = text
+        .trim_end_matches([';', '\t'])
+        .replace(',', ".")
+        .parse::<f64>()
+        .is_ok_and(f64::is_finite);
+    let may_run = text.trim_start_matches(' ').starts_with(starts) && !is_number && text != "\t";
+    format!("{}{text}", if may_run { "'" } else { "" })
 }
 
 /// Notices when the reader has gone, as `head` does, which is not an error.

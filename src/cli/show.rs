@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 
 use super::output::{Output, local_time, table};
 use super::summary::{counts, outcome};
-use crate::model::wording::count;
+use crate::model::wording::{NOT_APPROVABLE, count};
 use crate::{Load, Report, Status};
 
 pub fn history(loads: Vec<Load>, zone: &TimeZone, out: &Output) {
@@ -111,7 +111,11 @@ pub fn next_steps(load: &Load) -> Vec<String> {
     let (held, refused) = (load.status == Status::Held, load.status == Status::Refused);
     let steps = [
         (load.rows_rejected > 0, format!("rejects {id}"), "writes out every rejected row"),
-        (held, format!("approve {id} --reason TEXT"), "publishes its good rows all the same"),
+        (
+            held && !load.reason.as_ref().is_some_and(|it| it.ends_with(NOT_APPROVABLE)),
+            format!("approve {id} --reason TEXT"),
+            "publishes its good rows all the same",
+        ),
         (load.status.needs_attention(), format!("discard {id}"), "drops it"),
         (refused, format!("fetch {id}"), "gets the file back from the archive"),
         ((held || refused) && retry.is_some(), "run".to_owned(), retry.as_deref().unwrap_or("")),

@@ -66,7 +66,7 @@ fn print_table(report: &Report, rehearsed: bool, out: &Output) {
     let headings = [">load", "table", "file", status, ">read", ">loaded", ">dropped", ">rejected"];
     out.note(&table(&headings, loads[left_out..].iter().map(row)));
     if rehearsed {
-        out.note("Nothing was written.");
+        out.note("Nothing was written, so the constraints of the table were not tried.");
     } else if loads.len() > 1 {
         let mut statuses = IndexMap::<Status, u64>::new();
         loads.iter().for_each(|load| *statuses.entry(load.status).or_default() += 1);

@@ -152,6 +152,12 @@ impl Check {
         self.enabled.unwrap_or(true)
     }
 
+    /// Its query, with the names that the two sides have in SQL.
+    pub fn query_text(&self) -> String {
+        let text = self.query.as_deref().unwrap_or("");
+        text.replace("{new}", "new_rows").replace("{previous}", "previous_rows")
+    }
+
     /// Whether it needs the previous load.
     pub fn compares(&self) -> bool {
         self.max_change.is_some() || self.query.as_ref().is_some_and(|it| it.contains("{previous}"))

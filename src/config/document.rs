@@ -110,6 +110,12 @@ fn reword(message: &str) -> String {
         format!("unknown value `{word}`: {}", suggestion(word, known.iter().copied()))
     } else if message.contains("expected newtype variant") {
         "this takes a value of its own, as in { move = \"done\" } or { equals = \"x\" }".to_owned()
+    } else if message.contains("map, expected a sequence") {
+        "this is a list, so its heading has double brackets, as in [[checks]]".to_owned()
+    } else if message.starts_with("missing escaped value") {
+        "a backslash in double quotes starts an escape; put the text in single quotes".to_owned()
+    } else if let Some((_, bits)) = message.split_once("expected u") {
+        format!("expected a whole number, not negative and within {bits} bits")
     } else if message.starts_with("missing field") {
         format!("the key `{word}` is missing")
     } else {

@@ -46,7 +46,7 @@ pub struct Files {
     /// file, or one like `"sales_{%Y%m%d}.done"`, which makes that date's files one load.
     pub marker: Option<Marker>,
     /// A file whose file date is more calendar days before its arrival is `stale`. A number, or
-    /// one for each weekday of arrival: `{ default = 0, monday = 2 }`.
+    /// one for each weekday of arrival: `{ default = 0, monday = 2 }`. With no `default`, other days have no limit.
     pub max_age_days: Option<MaxAge>,
     /// What to do with a file once it is published or found to be a duplicate: `"keep"`,
     /// `"delete"` or `{ move = "done" }`, a folder below the source. Default: keep.

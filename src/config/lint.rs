@@ -135,8 +135,11 @@ fn format_fault(format: &str, kind: ColumnType) -> Option<String> {
 
 /// Why a key cannot name this column of the table. Inferred columns are not known yet.
 pub(super) fn unknown_column(terms: &Terms, name: &str) -> Option<String> {
+    if terms.columns.get(name).is_some_and(|column| column.ignore) {
+        return Some(format!("`{name}` has ignore = true, so it is not in the table"));
+    }
     let stored = || terms.columns.iter().filter(|(_, c)| !c.ignore).map(|(name, _)| name.as_str());
-    (!terms.columns.is_empty() && stored().all(|known| known != name))
+    (!terms.columns.is_empty() && !terms.columns.contains_key(name))
         .then(|| format!("there is no column `{name}`: {}", suggestion(name, stored())))
 }
 

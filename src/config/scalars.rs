@@ -263,7 +263,7 @@ impl TryFrom<Literal> for Wait {
 
 /// A percentage, held exactly in millionths of one per cent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
+#[serde(try_from = "Literal")]
 pub struct Percent(pub u64);
 
 literal_schema!(Percent, { "type": "string", "pattern": "^[0-9.]+ ?%$" });
@@ -273,10 +273,10 @@ impl Percent {
     pub const WHOLE: u64 = 100_000_000;
 }
 
-impl TryFrom<String> for Percent {
+impl TryFrom<Literal> for Percent {
     type Error = String;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(Literal(text): Literal) -> Result<Self, String> {
         let number = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
         match number {
             Some(number @ 0.0..=1e9) => Ok(Self((number * 1e6).round() as u64)),

@@ -7,7 +7,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_untagged::UntaggedEnumVisitor;
 
-use super::scalars::{OneOrMore, Percent, literal_schema};
+use super::scalars::{Literal, OneOrMore, Percent, literal_schema};
 use crate::model::decision::Mode;
 
 /// The table, and how a file's rows meet those already in it.
@@ -120,7 +120,7 @@ impl<'de> Deserialize<'de> for Allowance {
             .u64(|count| Ok(Self::Count(count)))
             .string(|text| match text.parse() {
                 Ok(count) => Ok(Self::Count(count)),
-                Err(_) => Percent::try_from(text.to_owned())
+                Err(_) => Percent::try_from(Literal(text.to_owned()))
                     .map(Self::Share)
                     .map_err(serde_untagged::de::Error::custom),
             })

@@ -2,7 +2,7 @@
 
 use super::change::{Change, joined, name};
 use super::relational::LINE;
-use crate::model::wording::{count, list, quoted};
+use crate::model::wording::{NOT_APPROVABLE, count, list, quoted};
 use crate::model::{Error, ErrorKind, Position, Result};
 
 impl Change<'_> {
@@ -58,7 +58,8 @@ impl Change<'_> {
         );
         let position = Position(low);
         let error = error
-            .at(format_args!("line {} ({values}) breaks a rule of the table", position.line()));
+            .at(format_args!("line {} ({values}) breaks a rule of the table", position.line()))
+            .with_hint(NOT_APPROVABLE);
         Ok(match &self.plan.files[..] {
             [_] => error,
             files => error.at(files.get(position.file()).map_or("", String::as_str)),

@@ -160,6 +160,7 @@ impl Plan {
             table: self.table.clone(),
             written,
             kept: self.overwrites(),
+            merged: self.merge,
             key: names(&self.key),
             empty_keys_match: self.empty_keys_match,
         })

@@ -2,7 +2,7 @@
 
 use super::change::{Change, joined};
 use super::{Referrer, Scope};
-use crate::model::wording::{list, quoted};
+use crate::model::wording::{NOT_APPROVABLE, list, quoted};
 use crate::model::{Error, Result};
 use crate::sql::quote;
 
@@ -47,8 +47,9 @@ impl Change<'_> {
                 referrer.table
             );
             return Err(match plan.merge {
-                true => Error::held(message)
-                    .with_hint("keep that row in the file, or remove what refers to it"),
+                true => Error::held(message).with_hint(format!(
+                    "keep that row in the file, or remove what refers to it; {NOT_APPROVABLE}"
+                )),
                 false => Error::refused(message)
                     .with_hint("set `key` under [table], so that rows are updated in place"),
             });

@@ -145,8 +145,14 @@ impl<D: Driver> Destination for Relational<D> {
         if self.0.sql().engine() == Engine::Postgres {
             self.0.sql().script(&format!("ANALYZE {staged}"))?;
         }
-        let column =
-            |it: &Planned| format!("{} AS {}", quote(&it.stored.name), quote(&it.column.name));
+        let column = |it: &Planned| {
+            let (stored, name) = (quote(&it.stored.name), quote(&it.column.name));
+            // SQLite holds long decimals as text, and would compare them as text.
+            match it.column.kind.is_number() && it.stored.declared == "TEXT" {
+                true => format!("CAST({stored} AS NUMERIC) AS {name}"),
+                false => format!("{stored} AS {name}"),
+            }
+        };
         Ok(format!("SELECT {} FROM {staged}", joined(plan.columns.iter().map(column), ", ")))
     }
 

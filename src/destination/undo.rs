@@ -5,6 +5,7 @@ use super::relational::Driver;
 use super::shape::{drop_key_index, index_key};
 use super::{Former, LOAD_ID, Plan, Planned, Scope};
 use crate::model::{Error, ErrorKind, LoadId, Result, TableName, Undo, Written};
+use crate::sql::quote;
 
 /// The table of a load's kept rows, and that of the values which tell its own rows.
 fn kept_tables(driver: &dyn Driver, load: LoadId) -> [TableName; 2] {
@@ -27,7 +28,13 @@ impl Change<'_> {
             ));
         }
         if !selects.is_empty() {
-            sql.script(&format!("CREATE TABLE {rows} AS {}", selects.join(" UNION ALL ")))?;
+            // Another session's change to a row, between the copy and the update, would be lost.
+            let locking =
+                driver.clauses().locking.filter(|_| plan.scope == Scope::Nothing).unwrap_or("");
+            sql.script(&format!(
+                "CREATE TABLE {rows} AS {} {locking}",
+                selects.join(" UNION ALL ")
+            ))?;
         }
         let Some(telling) = plan.telling_columns() else { return Ok(()) };
         let value =
@@ -71,7 +78,10 @@ impl Rollback<'_> {
         };
         let mut referrers = existing.referrers;
         referrers.retain(|referrer| scope != Scope::All || referrer.table != undo.table);
-        let merge = undo.kept && !referrers.is_empty() && !undo.key.is_empty();
+        let merge = undo.kept
+            && !undo.key.is_empty()
+            && (!referrers.is_empty()
+                || (undo.merged && scope != Scope::All && self.kept_keys_differ()?));
         Ok(Plan {
             load: undo.load,
             table: undo.table.clone(),
@@ -83,6 +93,14 @@ impl Rollback<'_> {
             referrers,
             ..Plan::default()
         })
+    }
+
+    /// A table with no unique index may have held a key twice, and then an update cannot put both back.
+    fn kept_keys_differ(&self) -> Result<bool> {
+        let kept = self.driver.table(&kept_tables(self.driver, self.undo.load)[0]);
+        let key = joined(self.undo.key.iter().map(|name| quote(name)), ", ");
+        let repeated = format!("SELECT 1 FROM {kept} GROUP BY {key} HAVING count(*) > 1 LIMIT 1");
+        Ok(self.driver.sql().first(&repeated, &[])?.is_none())
     }
 
     fn change<'a>(&'a self, plan: &'a Plan) -> Change<'a> {

@@ -12,7 +12,7 @@ use super::{LoadOptions, Project};
 use crate::config::Contract;
 use crate::ledger::Queue;
 use crate::model::decision::Mode;
-use crate::model::{Error, NameFacts, Result, snake_case};
+use crate::model::{Error, NameFacts, Result, TableName, snake_case};
 use crate::source::{Listed, is_never_data};
 
 /// Whether a file in a folder is taken without being asked for.
@@ -30,8 +30,7 @@ impl LoadOptions {
     /// The contract of files that have none.
     pub(super) fn contract(&self, table: &str) -> Result<Contract> {
         let mut all = self.clone();
-        let (schema, name) =
-            table.split_once('.').map_or((None, table), |(schema, name)| (Some(schema), name));
+        let TableName { schema, name } = TableName::parse(table);
         all.set("files.pattern", "*").set("table.name", name).set("table.schema", schema);
         all.set("table.mode", self.effective_mode().as_str()).set("table.key", self.key.clone());
         all.set("files.on_resend", if self.mode.is_some() { "append" } else { "replace" });

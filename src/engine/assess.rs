@@ -145,11 +145,12 @@ pub fn objections(job: Job, decision: &Decision, outcome: &Outcome) -> Result<()
     let empties = outcome.tally.rows_loaded == 0
         && matches!(outcome.fit.plan.scope, Scope::All | Scope::Loads(_))
         && !job.contract.terms.table.allow_empty;
-    reasons.extend(too_many_rejects(job, &outcome.tally).or(empties.then(|| {
+    reasons.extend(too_many_rejects(job, &outcome.tally));
+    reasons.extend(empties.then(|| {
         "it has no rows to take the place of those that it would remove; allow_empty = true \
          under [table] (--allow-empty) lets it"
             .to_owned()
-    })));
+    }));
     reasons.extend(outcome.failures.iter().cloned());
     if reasons.is_empty() { Ok(()) } else { Err(Error::held(reasons.join(ALSO))) }
 }

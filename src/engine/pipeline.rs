@@ -3,6 +3,7 @@
 use super::assess::{Job, objections};
 use super::checks::Gate;
 use super::publish::Findings;
+use super::recall::Recalled;
 use super::session::Session;
 use super::study::{Aim, Outcome, Route, Study};
 use crate::config::Contract;
@@ -33,9 +34,10 @@ impl Session<'_> {
         {
             match self.restore_previous(job, queue) {
                 Ok(warning) => found.load.warnings.extend(warning),
-                Err(error) => found
-                    .load
-                    .end_with(&self.project.masked(Error::failed(error).at("restore_on_hold"))),
+                Err(error) => found.load.warnings.push(format!(
+                    "the table could not be reset as restore_on_hold asks: {}",
+                    self.project.masked(error)
+                )),
             }
         }
         entry.load = std::mem::take(&mut found.load);
@@ -124,7 +126,8 @@ impl Session<'_> {
 
     /// Puts the series' last good load back in the table, and says so.
     fn restore_previous(&self, job: Job, queue: &dyn Lease) -> Result<Option<String>> {
-        let Some(previous) = self.view().previous(job)? else { return Ok(None) };
+        let was_whole = |it: &Recalled| it.contract.terms.table.mode == Mode::Replace;
+        let Some(previous) = self.view().previous(job)?.filter(was_whole) else { return Ok(None) };
         let table = self.view().table(previous.job(job.open))?;
         let lease = self.lease_table(&table)?;
         self.ledger.transaction(|| {
@@ -139,8 +142,9 @@ impl Session<'_> {
     }
 
     /// Parts such as `a-b` and `a_b` give one table's name, and must not erase each other.
-    fn guard_series(&self, job: Job, table: &str) -> Result<()> {
+    pub(super) fn guard_series(&self, job: Job, table: &str) -> Result<()> {
         let is_at_risk = job.contract.terms.table.mode == Mode::Replace
+            && job.entry.queue.feed().is_some()
             && !job.entry.arrived.facts.parts.is_empty();
         match is_at_risk.then(|| self.ledger.rival_series(job.entry, table)).transpose()?.flatten()
         {

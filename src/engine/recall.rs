@@ -81,6 +81,18 @@ impl<'a> View<'a> {
         self.foreseen.iter().filter(move |it| it.entry.arrived.facts.series() == series)
     }
 
+    /// The previous load. A name that was read by another pattern, or by none, could be of any series,
+    /// so that failing, the last load whose series cannot be told from this one's.
+    pub fn comparable(&self, job: Job) -> Result<Option<Recalled>> {
+        match (self.previous(job)?, self.ledger) {
+            (None, Some(ledger)) => ledger
+                .last_of_unknown_series(job.entry)?
+                .map(|entry| Recalled::of(ledger, entry))
+                .transpose(),
+            (previous, _) => Ok(previous),
+        }
+    }
+
     /// The series' last published load; for a resend, the version that it replaces.
     pub fn previous(&self, job: Job) -> Result<Option<Recalled>> {
         let terms = &job.contract.terms;

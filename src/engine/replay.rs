@@ -40,6 +40,8 @@ struct Replay<'a> {
     queue: Queue,
     steps: Vec<Step>,
     displacements: Vec<(LoadId, LoadId)>,
+    /// Some of the loads were published under another contract.
+    changed: bool,
 }
 
 impl Project {
@@ -50,8 +52,15 @@ impl Project {
         let session = Session::open(self)?;
         let lease = session.lease_queue(&queue)?;
         let (published, displacements) = (home.published(&queue)?, home.displacements(&queue)?);
-        let mut replay =
-            Replay { session: &session, contract, queue, steps: Vec::new(), displacements };
+        let changed = published.iter().any(|entry| entry.contract != contract.hash);
+        let mut replay = Replay {
+            session: &session,
+            contract,
+            queue,
+            steps: Vec::new(),
+            displacements,
+            changed,
+        };
         replay.choose(&home, &published)?;
         drop(home);
         if replay.steps.is_empty() {
@@ -152,8 +161,19 @@ impl Replay<'_> {
 
     fn start(&self, step: &Step) -> Result<Start> {
         let target = Target::find(self.session.view(), step.table.clone())?;
-        let shared = target.exists()
-            && self.session.ledger.is_shared(&self.queue, &step.entry.load.table)?;
+        let Session { ledger, project, destination, .. } = self.session;
+        let named = project
+            .enabled()
+            .filter(|it| it.name() != self.contract.name())
+            .map(Contract::table_template);
+        let mut shared = false;
+        for other in
+            ledger.tables_of_others(&self.queue)?.iter().map(|it| TableName::parse(it)).chain(named)
+        {
+            shared |= target.exists()
+                && other.name.eq_ignore_ascii_case(&step.table.name)
+                && destination.locate(&other)? == step.table;
+        }
         let own =
             !target.exists() || (target.made.is_some() && !shared && !target.is_referred_to());
         Ok(match self.mode() {
@@ -194,6 +214,8 @@ impl Replay<'_> {
             };
             let in_depth = *left < self.contract.terms.table.rollback_depth.into();
             let undo = match (start, self.mode()) {
+                // It may now overwrite rows that were not kept.
+                (Start::AsItIs, _) if self.changed => Undoing::Never,
                 (Start::AsItIs, _) => Undoing::AsBefore,
                 (_, Mode::Replace) if !self.session.project.is_rehearsal() => Undoing::AsBefore,
                 // The rows that it took the place of were not read again.
@@ -214,6 +236,7 @@ impl Replay<'_> {
         let job = Job { entry, contract: self.contract, open: &open, at: step.at };
         let outdated = |it: &Undoable| {
             undoing != Undoing::AsBefore
+                || it.undo.table != step.table
                 || (it.undo.written == Written::All) != (self.mode() == Mode::Replace)
         };
         session

@@ -4,8 +4,9 @@ use super::Project;
 use super::recall::Recalled;
 use super::session::Session;
 use super::settle::{Ruling, wrong_status};
-use crate::destination::{Former, Planned, StoredColumn};
+use crate::destination::{Existing, Former, LOAD_ID, Planned, StoredColumn};
 use crate::ledger::{Entry, MadeTable, Queue, Undoable};
+use crate::model::decision::Mode;
 use crate::model::wording::count;
 use crate::model::{Error, Load, LoadId, Result, Status, TableName, Written, failpoint};
 
@@ -32,11 +33,17 @@ impl Project {
             return Err(wrong_status(&entry.load, "only a published load can be rolled back"));
         }
         let Some(undoable) = session.ledger.undoable(entry.id())? else {
-            return Err(Error::refused(format!(
-                "load {} cannot be undone: it is past rollback_depth, or a replay has rebuilt what \
-                 it replaced, or it was appended to a table that has no _load_id",
-                entry.id()
-            )));
+            let stamped = |it: Existing| it.column(LOAD_ID).is_some();
+            let table = session.destination.locate(&TableName::parse(&entry.load.table))?;
+            let appended = session.ledger.contract_of(&entry)?.terms.table.mode == Mode::Append;
+            let cause = match appended && !session.destination.describe(&table)?.is_none_or(stamped)
+            {
+                true => "it was appended to a table that has no _load_id",
+                false => {
+                    "it is past rollback_depth, or a replay has since rebuilt what it replaced"
+                }
+            };
+            return Err(Error::refused(format!("load {} cannot be undone: {cause}", entry.id())));
         };
         let table_lease = session.lease_table(&undoable.undo.table)?;
         ruling.apply(&mut entry.load, Status::RolledBack, "rolled back", self);
@@ -59,9 +66,7 @@ impl Project {
 
 impl Session<'_> {
     fn queue_named(&self, name: &str) -> Result<Queue> {
-        let (schema, table) =
-            name.split_once('.').map_or((None, name), |(a, b)| (Some(a.to_owned()), b));
-        let of_table = Queue::of_table(&TableName { schema, name: table.to_owned() });
+        let of_table = Queue::of_table(&TableName::parse(name));
         if !self.project.feeds.contains_key(name)
             && self.ledger.last_published(&of_table)?.is_some()
         {
@@ -79,8 +84,12 @@ impl Session<'_> {
         let later = self.ledger.later_in_table(entry)?;
         let displaced =
             || self.ledger.displacements(&entry.queue).map(|all| all.iter().any(|it| it.0 == id));
+        let now = self.ledger.made_table(&undo.table)?.map(|made| made.columns).unwrap_or_default();
+        let mut before = undoable.made.iter().flat_map(|made| &made.columns);
+        let retyped = undo.kept
+            && before.any(|was| now.iter().any(|it| it.name == was.name && it.kind != was.kind));
         if let Some(later) = later
-            && (own < rows || undo.written != Written::Stamped || displaced()?)
+            && (own < rows || retyped || undo.written != Written::Stamped || displaced()?)
         {
             return Err(Error::refused(format!(
                 "later loads may have changed the rows of load {id}"

@@ -2,13 +2,14 @@
 
 use super::Project;
 use super::assess::{ALSO, Job};
+use super::checks::Gate;
 use super::publish::Findings;
 use super::session::Session;
 use super::study::{Aim, Route, Study};
 use crate::destination::Lease;
 use crate::ledger::Entry;
 use crate::model::decision::Decision;
-use crate::model::{Error, ErrorKind, Load, LoadId, Result, Status, failpoint};
+use crate::model::{CheckResult, Error, ErrorKind, Load, LoadId, Result, Status, failpoint};
 
 /// Who decides, and why.
 pub struct Ruling {
@@ -116,9 +117,17 @@ impl Session<'_> {
             true => Ok(()),
             false => Err(Error::held(objection)),
         };
+        self.guard_series(job, &held.table)?;
         let lease = self.lease_table(&view.table(job)?)?;
         let aim = Aim { displaces: decision.displaces(), spare: true, ..Aim::default() };
-        let mut outcome = Study::open(view, job, aim)?.read(Route::Stage)?;
+        let mut outcome =
+            Gate::of_lookups(view, job).examine(&mut Study::open(view, job, aim)?, Route::Stage)?;
+        let passed_then = |failure: &&String| {
+            held.checks
+                .iter()
+                .any(|it| it.passed && failure.starts_with(&format!("the check \"{}\"", it.name)))
+        };
+        outcome.failures.iter().filter(passed_then).cloned().try_for_each(unless_seen)?;
         failpoint("stage.finished")?;
         let rows = outcome.tally.rows_loaded;
         if let Some(as_read) = self.ledger.as_read(entry.id())?.filter(|_| rows == held.rows_loaded)
@@ -129,7 +138,10 @@ impl Session<'_> {
         }
         let new_warnings = outcome.warnings.iter().filter(|it| !held.warnings.contains(it));
         outcome.warnings = held.warnings.iter().chain(new_warnings).cloned().collect();
-        outcome.checks.clone_from(&held.checks);
+        let latest = |then: &CheckResult| {
+            outcome.checks.iter().find(|now| now.name == then.name).unwrap_or(then).clone()
+        };
+        outcome.checks = held.checks.iter().map(latest).collect();
         let mut found = Findings { load: held.clone(), ..Findings::default() };
         found.take_from(&mut outcome);
         ruling.apply(&mut found.load, Status::Published, "approved", self.project);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::arrivals::Candidate;
 use super::assess::{Job, objections};
-use super::checks::Gate;
+use super::checks::{Gate, lint_queries};
 use super::load::{Batch, open_piped};
 use super::session::{View, Visit};
 use super::study::{Aim, Outcome, Route, Study};
@@ -65,7 +65,20 @@ impl Project {
         let settings =
             [self.address().map(drop), self.archive().map(drop)].into_iter().chain(sources);
         let contracts = self.feeds.values().filter_map(|contract| contract.as_ref().err().cloned());
-        settings.filter_map(Result::err).chain(contracts).collect()
+        let has_query = |it: &&Contract| {
+            !it.terms.columns.is_empty()
+                && it.terms.enabled_checks().any(|check| check.query.is_some())
+        };
+        let queries = self
+            .enabled()
+            .filter(has_query)
+            .map(|it| lint_queries(Visit::rehearsal(self)?.view(), it));
+        settings
+            .chain(queries)
+            .filter_map(Result::err)
+            .map(|error| self.masked(error))
+            .chain(contracts)
+            .collect()
     }
 
     /// Reads files as [`Project::load`] would. The feed may be the path of a contract, and then
@@ -178,6 +191,14 @@ impl View<'_> {
         load.account_for(&outcome);
         if job.contract.terms.table.mode == Mode::Append && !decision.displaces().is_empty() {
             outcome.fit.plan.scope = Scope::Loads(decision.displaces().to_vec());
+        }
+        if let Some(ledger) = self.ledger.filter(|_| {
+            job.contract.terms.table.mode == Mode::ReplaceBy
+                && job.entry.arrived.facts.date.is_some()
+        }) {
+            load.warnings.extend(ledger.newer_than(job.entry)?.iter().max().map(|newer| {
+                format!("it will be held if it replaces rows of a newer load, such as {newer}")
+            }));
         }
         objections(job, decision, &outcome)?;
         load.status = Status::Published;

@@ -67,6 +67,13 @@ params![entry.queue.as_str(), &series, &entry.load.sha256, &entry.arrived.delive
             .pop())
     }
 
+    /// The queue's last published load, if its name has other kinds of parts than the entry's.
+    pub fn last_of_unknown_series(&self, entry: &Entry) -> Result<Option<Entry>> {
+        let differs =
+            |last: &Entry| !last.arrived.facts.parts.keys().eq(entry.arrived.facts.parts.keys());
+        Ok(self.last_published(&entry.queue)?.filter(differs))
+    }
+
     /// The published loads of the entry's series that are newer than it: by the dates in their
     /// names or, without one, by when they came.
     pub fn newer_than(&self, entry: &Entry) -> Result<Vec<LoadId>> {

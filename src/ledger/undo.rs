@@ -73,11 +73,11 @@ impl Ledger {
             .and_then(|row| row.integer(0)))
     }
 
-    /// Whether the rows of another queue's loads stand in a table.
-    pub fn is_shared(&self, queue: &Queue, table: &str) -> Result<bool> {
-        let select = "SELECT count(*) FROM _loadgate_loads WHERE queue <> $1
-            AND lower(table_name) = lower($2) AND status = 'published' AND displaced_by IS NULL";
-        Ok(self.sql.number(select, params![queue.as_str(), table])? > 0)
+    /// The tables in which the rows of another queue's loads stand, as their contracts named them.
+    pub fn tables_of_others(&self, queue: &Queue) -> Result<Vec<String>> {
+        let select = "SELECT DISTINCT table_name FROM _loadgate_loads
+                      WHERE queue <> $1 AND status = 'published' AND displaced_by IS NULL";
+        Ok(self.sql.query(select, params![queue.as_str()])?.iter().map(|row| row.text(0)).collect())
     }
 
     /// Writes that a published load no longer counts. The loads that it displaced stand again.

@@ -16,6 +16,13 @@ pub struct TableName {
 }
 
 impl TableName {
+    /// `name`, or `schema.name`.
+    pub fn parse(text: &str) -> Self {
+        let (schema, name) =
+            text.split_once('.').map_or((None, text), |(a, b)| (Some(a.to_owned()), b));
+        Self { schema, name: name.to_owned() }
+    }
+
     /// The same for two names that may be the same table: SQLite ignores letter case.
     pub fn identity(&self) -> String {
         self.to_string().to_lowercase()

@@ -11,6 +11,8 @@ pub struct Undo {
     pub written: Written,
     /// The rows that it removed or changed were copied aside.
     pub kept: bool,
+    /// It updated rows by their key.
+    pub merged: bool,
     /// The key, by which rows that others refer to are put back in place.
     pub key: Vec<String>,
     pub empty_keys_match: bool,

@@ -2,6 +2,9 @@
 
 use std::fmt::Display;
 
+/// Ends the reason of a load that the table itself will not take.
+pub const NOT_APPROVABLE: &str = "an approval cannot override that";
+
 /// A value from a file, in quotes, with control characters escaped and a long one cut.
 pub fn quoted(value: &str) -> String {
     format!("\"{}\"", printable(&shortened(value, 80)))

@@ -6,6 +6,7 @@ use super::convert::{Converted, Converter, Slot, Trust};
 use super::delimited::Block;
 use super::keys::{KeyIndex, KeyedRow, hash_rows};
 use super::parallel::map_in_order;
+use super::values::number::Marks;
 use super::values::{Fault, Parser};
 use super::{Origin, Reading};
 use crate::config::{EmptyKeys, Meta};
@@ -28,6 +29,8 @@ pub struct Tally {
     pub fired: Vec<u64>,
     /// The sums of the columns that `[control]` names, as they were delivered.
     pub sums: Vec<Sum>,
+    /// How the numbers of those columns are spelled.
+    pub marks: Vec<Marks>,
 }
 
 impl Tally {
@@ -79,6 +82,7 @@ impl Reading<'_> {
         tally.fired.resize(self.request.terms.rules.len(), 0);
         for file in 0..self.shapes.len() {
             let converter = self.converter(file, columns, &key, &row_number)?;
+            tally.marks = converter.summed.iter().map(|summed| summed.marks).collect();
             let parse = |mut block: Block| {
                 let footer = block.footer.take();
                 let mut converted = converter.convert(block)?;

@@ -10,7 +10,7 @@ use crate::model::{Result, Sum};
 pub struct Summed {
     /// Past the row's end if the column is not in the file.
     pub field: usize,
-    marks: Marks,
+    pub marks: Marks,
 }
 
 impl Summed {

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags};
 
@@ -175,7 +176,15 @@ impl Sql for Sqlite {
                 });
             }
             let _done = done;
-            self.stream(&query.enclosed(), rows)
+            // Else a mistyped name in double quotes would be taken for a string.
+            let strings = |allowed| {
+                self.connection
+                    .set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, allowed)
+                    .map_err(|error| self.error(error))
+            };
+            strings(false)?;
+            let streamed = self.stream(&query.enclosed(), rows);
+            strings(true).and(streamed)
         })
     }
 

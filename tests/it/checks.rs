@@ -9,6 +9,9 @@ on_every_destination!(
     a_query_is_a_check,
     a_check_that_cannot_be_run_holds_the_load,
     a_dry_run_foresees_a_run_and_writes_nothing,
+    a_query_means_the_same_everywhere,
+    an_approval_asks_the_queries_again,
+    a_file_of_no_known_series_is_still_compared,
 );
 
 fn sums_are_exact_and_bounds_inclusive(site: &Site) {
@@ -219,4 +222,38 @@ fn the_checks_that_init_proposes_pass_on_the_sample() {
         site.rows("select name from loadgate_checks"),
         ["rows", "sum of amount by unit", "unique order_id"]
     );
+}
+
+fn a_query_means_the_same_everywhere(site: &Site) {
+    let feed = |query: &str| {
+        site.feed("replace", &format!("columns = {{ qty = 'decimal(18,2)' }}\nchecks = [{{ kind = 'sql', query = '{query}' }}]"))
+    };
+    feed("select * from {new} where \"qyt\" < 0");
+    mentions(site.call("validate", 2).stderr, &["feeds/t.toml, line", "qyt"]);
+    mentions(&site.send("a.csv", "qty\n1000000\n", "held")["reason"], &["could not be run"]);
+    feed("select * from {new} where qty > 500;");
+    site.call("validate", 0);
+    mentions(&site.one("run", "a.csv", "held")["reason"], &["returned 1 row"]);
+}
+
+fn an_approval_asks_the_queries_again(site: &Site) {
+    site.execute("create table t (id bigint, qty bigint)");
+    site.feed(
+        "append",
+        "checks = [{ kind = 'sql', query = 'select id from {new} intersect select id from t' }]",
+    );
+    site.send("a.csv", "id,qty\n1,1\n2,x\n", "held");
+    site.send("b.csv", "id,qty\n1,2\n", "published");
+    mentions(&site.one("approve 1 --reason x", "a.csv", "held")["reason"], &["returned 1 row"]);
+    let approved = site.one("approve 1 --reason x", "a.csv", "published");
+    assert_eq!(approved["checks"][0]["passed"], false);
+}
+
+fn a_file_of_no_known_series_is_still_compared(site: &Site) {
+    site.feed(
+        "append",
+        "files.pattern = 't_{region}.csv'\nchecks = [{ kind = 'rows', max_change = '10%' }]",
+    );
+    site.send("t_eu.csv", A, "published");
+    site.load("fix.csv", "id,qty\n1,1\n", "--feed t", "held");
 }

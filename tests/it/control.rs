@@ -91,3 +91,11 @@ fn a_sets_totals_add_up() {
         &["says 2, 2, and the file has 2"],
     );
 }
+
+#[test]
+fn a_total_has_the_marks_of_its_column() {
+    let site = Site::new();
+    site.feed("replace", "columns = { id = 'integer', qty = 'decimal' }\ncontrol = { location = 'trailer', pattern = '^T;(?<qty>.+)' }");
+    site.send("a.csv", "id;qty\n1;12000.25\n2;499.75\nT;12.500\n", "held");
+    site.send("b.csv", "id;qty\n1;12000.25\n2;499.75\nT;12,500\n", "published");
+}

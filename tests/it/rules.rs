@@ -86,7 +86,7 @@ fn a_wrong_rule_check_or_control_is_found_by_validate() {
         ("checks = [{ kind = 'sum', column = 'qty', by = 'di', min = 1 }]", "no column `di`"),
         ("checks = [{ kind = 'rows' }]", "needs `min`"),
         ("checks = [{ kind = 'rows', min = 5, max = 4 }]", "no load could pass"),
-        ("checks = [{ kind = 'rows', max_change = 10 }]", "expected a string"),
+        ("checks = [{ kind = 'rows', max_change = 10 }]", "not a percentage"),
         ("checks = [{ kind = 'unique', column = 'id' }]", "needs `columns`"),
         (
             "checks = [{ kind = 'rows', min = 1, period = { column = 'qty', end = '0 days' } }]",

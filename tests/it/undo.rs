@@ -13,6 +13,9 @@ on_every_destination!(
     a_replay_that_stops_changes_nothing,
     a_replay_elsewhere_leaves_home_alone,
     a_replay_spares_rows_that_are_not_the_feeds,
+    a_rollback_after_a_replay_harms_nothing,
+    an_upsert_is_undone_in_place,
+    a_widening_to_text_is_taken_back,
 );
 
 const MODES: [(&str, &str); 4] = [
@@ -230,4 +233,44 @@ fn a_replay_spares_rows_that_are_not_the_feeds(site: &Site) {
     site.execute("update mine set qty = 0");
     site.call("replay mine", 0);
     assert_eq!(site.rows("select * from mine order by 1"), ["1|5", "2|7", "9|0"]);
+}
+
+fn a_rollback_after_a_replay_harms_nothing(site: &Site) {
+    site.feed("replace", "");
+    site.send("a.csv", A, "published");
+    site.send("b.csv", B, "published");
+    site.feed("replace", "table.name = 'renamed'");
+    site.call("replay t", 0);
+    site.call("rollback t", 3);
+    assert_eq!(site.table(), ["2|8", "3|9"]);
+
+    site.execute("create table u (id bigint primary key, qty bigint, _load_id bigint)");
+    let contract = "files.pattern = '*.txt'\ntable.key = 'id'\nrejects.max = 1";
+    site.named_feed("u", "upsert", contract);
+    site.send("a.txt", "id,qty\n9,100\n", "published");
+    site.send("b.txt", "id,qty\n1,1\n9,inf\n", "published");
+    site.named_feed(
+        "u",
+        "upsert",
+        &format!("{contract}\nrules = [{{ when = 'infinite', set = 0 }}]"),
+    );
+    site.call("replay u", 0);
+    mentions(site.call("rollback u", 3).stderr, &["replay"]);
+    assert_eq!(site.rows("select id, qty from u order by 1"), ["1|1", "9|0"]);
+}
+
+fn an_upsert_is_undone_in_place(site: &Site) {
+    site.feed("upsert", "table.key = 'id'");
+    site.send("a.csv", A, "published");
+    site.send("b.csv", B, "published");
+    site.execute("alter table t add column note text; update t set note = 'mine'");
+    site.call("rollback t", 0);
+    assert_eq!(site.rows("select id, qty, note from t order by 1"), ["1|5|mine", "2|7|mine"]);
+}
+
+fn a_widening_to_text_is_taken_back(site: &Site) {
+    site.load("a.csv", "kg\n5.5\n20.25\n", "--table t", "published");
+    site.load("b.csv", "kg\nn/a\n", "--table t", "published");
+    site.call("rollback t", 0);
+    assert_eq!(site.rows("select max(kg) from t"), ["20.25"]);
 }

@@ -60,7 +60,8 @@ impl Server {
             lease::application_name(self.worker),
             self.lock_timeout_millis(),
         );
-        let database = Rc::new(Postgres::new(self.pool.clone(), begin));
+        let database =
+            Rc::new(Postgres::new(self.pool.clone(), begin, self.settings.schema.clone()));
         let home = home(&*database, self.settings.schema.as_deref())?;
         let staging = match purpose {
             Purpose::Rehearse => "pg_temp".to_owned(),
@@ -161,7 +162,11 @@ impl Driver for PostgresDriver {
     }
 
     fn working_table(&self, name: &str) -> TableName {
-        TableName { schema: Some(self.staging.clone()), name: name.to_owned() }
+        // Ledgers that share a staging schema each count their loads from 1.
+        let home = self.ledger.schema();
+        let ledger = format!("_{:08x}", crc32fast::hash(home.as_bytes()));
+        let name = format!("{name}{}", if home == self.staging { "" } else { &ledger });
+        TableName { schema: Some(self.staging.clone()), name }
     }
 
     fn fill<'a>(&'a self, staged: &str, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>> {

@@ -114,7 +114,7 @@ impl Driver for SqliteDriver {
         let past_real =
             format!("SELECT count(*) FROM {target} WHERE {name} NOT BETWEEN -1e15 AND 1e15");
         // An INTEGER column also holds fractions, and keeps the integers that REAL would round.
-        if old != *new && !(new == "REAL" && sql.number(&past_real, &[])? > 0) {
+        if old != *new && !(old == "INTEGER" && new == "REAL" && sql.number(&past_real, &[])? > 0) {
             let version = sql.number("PRAGMA schema_version", &[])?;
             sql.script("PRAGMA writable_schema = ON")?;
             let edited = sql.execute(

@@ -53,11 +53,14 @@ impl Group<'_> {
             _ if !compared => format!("{label}{now} now"),
             None => format!("{label}{before} before, {now} now"),
             Some((by, of)) => {
-                // Rounded away from zero, so that what is past a limit never looks to be on it.
                 let percent = (by * BigDecimal::from(100) / of).normalized();
                 let decimals =
                     (3 - percent.digits() as i64 + percent.fractional_digit_count()).max(2);
-                let percent = percent.with_scale_round(decimals, RoundingMode::Up);
+                let [near, away] = [RoundingMode::HalfUp, RoundingMode::Up]
+                    .map(|mode| percent.with_scale_round(decimals, mode));
+                // Limits are round numbers, and what is past one must not look to be on it.
+                let percent =
+                    if near.normalized().fractional_digit_count() < decimals { away } else { near };
                 let sign = if percent > BigDecimal::zero() { "+" } else { "" };
                 format!(
                     "{label}{before} before, {now} now, a change of {sign}{}%",

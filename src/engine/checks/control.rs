@@ -10,7 +10,7 @@ use crate::config::{Control, Location, Marker};
 use crate::engine::assess::Job;
 use crate::model::wording::{list, quoted};
 use crate::model::{Result, plain_digits};
-use crate::read::values::number::Number;
+use crate::read::values::number::{Marks, Number};
 use crate::read::{Tally, readings};
 
 /// Each total's name and verdict. `preambles` is the text above each file's header.
@@ -46,8 +46,8 @@ pub fn verdicts(job: Job, preambles: &[String], tally: &Tally) -> Vec<(String, V
     let verdict = |name: &str| -> Verdict {
         let stated = stated(name);
         let (equal, actual) = match control.summed().position(|summed| summed == name) {
-            Some(index) => adds_up(job, &stated, &tally.sums[index].value()),
-            None if name == "rows" => adds_up(job, &stated, &tally.rows_read.into()),
+            Some(index) => adds_up(job, &stated, &tally.sums[index].value(), tally.marks[index]),
+            None if name == "rows" => adds_up(job, &stated, &tally.rows_read.into(), Marks::PLAIN),
             None => checksums_match(job, control, name, &stated)?,
         };
         let says = if stated.is_empty() { "nothing".to_owned() } else { list(&stated) };
@@ -59,9 +59,12 @@ pub fn verdicts(job: Job, preambles: &[String], tally: &Tally) -> Vec<(String, V
     control.totals().map(|name| (format!("control total of {name}"), verdict(name))).collect()
 }
 
-/// A total such as `1,234` may be read with either mark: the wrong one would hardly match.
-fn adds_up(job: Job, stated: &[&str], actual: &BigDecimal) -> (bool, String) {
-    let equal = readings(&job.contract.terms.format).into_iter().any(|marks| {
+/// A total such as `1,234` has its column's marks. Where that shows none, either will do.
+fn adds_up(job: Job, stated: &[&str], actual: &BigDecimal, own: Marks) -> (bool, String) {
+    let decided =
+        own != Marks::PLAIN && stated.iter().all(|text| Number::default().read(text, own));
+    let readings = if decided { [own; 2] } else { readings(&job.contract.terms.format) };
+    let equal = readings.into_iter().any(|marks| {
         let mut number = Number::default();
         let values = stated.iter().map(|text| number.read(text, marks).then(|| number.exact()));
         values.sum::<Option<BigDecimal>>().as_ref() == Some(actual)

@@ -12,13 +12,14 @@ mod repeats;
 use std::sync::Arc;
 
 use self::figures::{Figures, Gauge, Measure};
+pub use self::query::lint_queries;
 use self::repeats::Repeats;
 use super::assess::Job;
 use super::recall::Recalled;
 use super::session::View;
 use super::study::{Outcome, Route, Study};
 use crate::config::{Check, CheckKind, Severity};
-use crate::model::wording::suggestion;
+use crate::model::wording::{shortened, suggestion};
 use crate::model::{Batch, CheckResult, Column, Error, ErrorKind, Prepare, Result};
 
 /// Whether a check passed, and the figures. An error means that it could not be run.
@@ -45,8 +46,15 @@ impl<'a> Gate<'a> {
         let (terms, file_date) = (&job.contract.terms, job.entry.arrived.file_date.at.date());
         let measured = |check| (check, Measure::of(check, file_date, &view.project.zone));
         let compares = terms.enabled_checks().any(Check::compares);
-        let previous = if compares { view.previous(job)? } else { None };
+        let previous = if compares { view.comparable(job)? } else { None };
         Ok(Self { view, job, checks: terms.enabled_checks().map(measured).collect(), previous })
+    }
+
+    /// Only the queries that may look at other tables, whose answers can change while a load is held.
+    pub fn of_lookups(view: View<'a>, job: Job<'a>) -> Self {
+        let lookups =
+            job.contract.terms.enabled_checks().filter(|it| it.query.is_some() && !it.compares());
+        Self { view, job, checks: lookups.map(|check| (check, None)).collect(), previous: None }
     }
 
     /// Whether the rows must be staged for it.
@@ -136,22 +144,25 @@ impl Outcome {
     /// A check that could not be run holds the load whatever its severity. If a database or a disk
     /// was at fault the load fails instead, and is tried again.
     fn note_check(&mut self, name: String, severity: Severity, verdict: Verdict) -> Result<()> {
-        let (passed, detail) = match verdict {
-            Err(error) if error.kind() == ErrorKind::Failed => return Err(error),
-            Err(error) => {
-                self.failures.push(format!("the check \"{name}\" could not be run: {error}"));
-                (false, format!("could not be run: {error}"))
-            }
-            Ok((passed, detail)) => {
-                let list = if severity == Severity::Warn {
-                    &mut self.warnings
-                } else {
-                    &mut self.failures
-                };
-                list.extend((!passed).then(|| format!("the check \"{name}\" failed: {detail}")));
-                (passed, detail)
-            }
-        };
+        let (passed, detail) =
+            match verdict {
+                Err(error) if error.kind() == ErrorKind::Failed => return Err(error),
+                Err(error) => {
+                    self.failures.push(format!("the check \"{name}\" could not be run: {error}"));
+                    (false, format!("could not be run: {error}"))
+                }
+                Ok((passed, detail)) => {
+                    let list = if severity == Severity::Warn {
+                        &mut self.warnings
+                    } else {
+                        &mut self.failures
+                    };
+                    list.extend((!passed).then(|| {
+                        format!("the check \"{name}\" failed: {}", shortened(&detail, 500))
+                    }));
+                    (passed, detail)
+                }
+            };
         self.checks.push(CheckResult { name, passed, detail });
         Ok(())
     }

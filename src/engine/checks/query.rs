@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use super::{Gate, NOTHING_BEFORE, SHOWN, Verdict, some_of};
-use crate::config::Check;
+use crate::config::{Check, Contract};
 use crate::destination::{Plan, Planned, StoredColumn};
 use crate::engine::recall::Recalled;
+use crate::engine::session::View;
 use crate::model::wording::{count, list, quoted};
 use crate::model::{Column, ErrorKind, LoadId, Result};
-use crate::sql::{Query, Rows};
+use crate::sql::{Query, Rows, quote};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -35,11 +36,7 @@ impl<'a> Queries<'a> {
             // The query is still run, so that a fault in it shows on the first day.
             None => format!("{new} WHERE 1 = 0"),
         };
-        let with = format!(
-            "WITH new_rows AS NOT MATERIALIZED ({new}), previous_rows AS NOT MATERIALIZED ({previous})"
-        );
-        let text = check.query.as_deref().unwrap_or("");
-        let text = text.replace("{new}", "new_rows").replace("{previous}", "previous_rows");
+        let (with, text) = (both_sides(&new, &previous), check.query_text());
         let timeout = Some(check.timeout.map_or(TIMEOUT, |limit| limit.0));
         let mut failures = Failures::default();
         destination.read(&Query { with: &with, text: &text, timeout }, &mut failures)?;
@@ -63,6 +60,50 @@ impl<'a> Queries<'a> {
         let Gate { view, job, .. } = self.gate;
         self.previous.map_or(Ok(()), |_| view.destination.unstage_spare(job.entry.id()))
     }
+}
+
+fn both_sides(new: &str, previous: &str) -> String {
+    format!(
+        "WITH new_rows AS NOT MATERIALIZED ({new}), previous_rows AS NOT MATERIALIZED ({previous})"
+    )
+}
+
+/// Has the database look over the contract's queries, on no rows.
+pub fn lint_queries(view: View, contract: &Contract) -> Result<()> {
+    let terms = &contract.terms;
+    let columns = terms.columns.iter().filter(|(_, spec)| !spec.ignore).map(|(name, spec)| {
+        format!(
+            "CAST(NULL AS {}) AS {}",
+            view.address.native(terms.type_of(spec)).declared,
+            quote(name)
+        )
+    });
+    let empty = format!("SELECT {} WHERE 1 = 0", columns.collect::<Vec<_>>().join(", "));
+    for (index, check) in
+        terms.checks.iter().enumerate().filter(|(_, it)| it.is_enabled() && it.query.is_some())
+    {
+        let text = format!(
+            "SELECT * FROM (\n{}\n) AS tried LIMIT 0",
+            check.query_text().trim_end().trim_end_matches(';')
+        );
+        let query =
+            Query { with: &both_sides(&empty, &empty), text: &text, timeout: Some(TIMEOUT) };
+        match view.destination.read(&query, &mut Failures::default()) {
+            // Another feed may be yet to make the table.
+            Err(error)
+                if ["no such table", "relation "]
+                    .iter()
+                    .any(|start| error.message().starts_with(start)) => {}
+            Err(error) if error.kind() == ErrorKind::Held => {
+                return contract.fault(
+                    &["checks", &index.to_string(), "query"],
+                    format!("the query cannot be run: {error}"),
+                );
+            }
+            tried => tried?,
+        }
+    }
+    Ok(())
 }
 
 /// Stages the previous load's rows beside those of `load`, and gives a query of them.

@@ -25,6 +25,8 @@ pub struct Postgres {
     pub pool: Arc<Pool>,
     /// What starts each transaction.
     pub begin: String,
+    /// The schema in which a user's query looks first.
+    schema: Option<String>,
     connection: RefCell<Option<Pooled>>,
     depth: Cell<u32>,
     /// The code of the last statement's error.
@@ -32,9 +34,9 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    pub fn new(pool: Arc<Pool>, begin: String) -> Self {
+    pub fn new(pool: Arc<Pool>, begin: String, schema: Option<String>) -> Self {
         let (connection, depth, state) = Default::default();
-        Self { pool, begin, connection, depth, state }
+        Self { pool, begin, schema, connection, depth, state }
     }
 
     /// Hands over the connection, to be given back. A lost one is replaced between transactions.

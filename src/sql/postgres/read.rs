@@ -21,7 +21,11 @@ impl Postgres {
                 WHERE pg_size_bytes(current_setting('work_mem')) < 128 << 20",
                 query.timeout.map_or(0, |limit| limit.as_millis().clamp(1, i32::MAX as u128)),
             ))?;
-            self.state.take();
+            if let Some(schema) = &self.schema {
+let prepend = "SELECT set_config('search_path', concat_ws(',', quote_ident($1), NULLIF(current_setting('search_path'), '')), true)";
+sql.query(prepend, params![schema])?;
+}
+self.state.take();
             self.stream(&query.enclosed(), rows).map_err(|error| self.blame_query(error))?;
             sql.script("ROLLBACK TO reading; RELEASE reading")
         })

@@ -86,7 +86,7 @@ fn the_documented_grants_are_enough_and_each_schema_holds_what_it_should() {
     site.named_feed("theirs", "upsert", "table.schema = 'public'\ntable.key = 'id'");
     site.send("a.csv", A, "published");
     let held = site.send("b.csv", "id,qty\n1,x\n2,2\n", "held");
-    assert_eq!(held["staged_table"], "scratch._loadgate_stage_4");
+    assert_eq!(held["staged_table"], "scratch._loadgate_stage_4_4a1b2a92");
     let seen = "select has_table_privilege('reader', '\"Sales Data\".t', 'select'),
         (select count(*) from books.loadgate_loads), (select sum(qty) from theirs)";
     assert_eq!(site.rows(seen), ["1|4|12"]);

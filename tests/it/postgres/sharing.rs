@@ -82,3 +82,18 @@ fn a_frozen_worker_is_taken_over_and_cannot_publish_when_it_wakes() {
     assert_eq!(site.table(), ["1|5", "2|7", "2|8", "3|9"]);
     assert_eq!(site.statuses("history", 0), ["published", "published"]);
 }
+
+#[test]
+fn two_ledgers_can_share_a_staging_schema() {
+    let site = Site::postgres();
+    site.feed("replace", "");
+    site.deliver("a.csv", A);
+    site.deliver("b.csv", B);
+    for schema in ["one", "two"] {
+        site.settings(&format!(
+            "destination.schema = '{schema}'\ndestination.staging_schema = 'staging'"
+        ));
+        assert_eq!(site.statuses("run", 0), ["published"; 2]);
+    }
+    assert_eq!(site.database.kept_tables().len(), 2);
+}

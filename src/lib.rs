@@ -35,11 +35,12 @@ mod model;
 mod read;
 mod source;
 mod sql;
+mod write;
 
 pub use config::Contract;
 pub use engine::{LoadOptions, Project, Report, RunOptions, Waiting};
 pub use model::decision::Mode;
-pub use model::{CheckResult, Error, ErrorKind, Load, Reject, Result, RuleCount, Status};
+pub use model::{CheckResult, Error, ErrorKind, Load, Member, Reject, Result, RuleCount, Status};
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::export::ExportArgs;
 use super::flags::{Selection, Shape};
 use crate::config::When;
 use crate::engine::Ruling;
@@ -65,9 +66,9 @@ pub struct Global {
 pub enum Command {
     /// Load files now, with no set-up or under a feed's contract
     ///
-    /// With no contract, each file goes to a table named after it, with the types that fit every
-    /// row. The table mirrors its files: a new file adds rows, a changed one replaces its own,
-    /// and a duplicate is skipped.
+    /// With no contract, each file, sheet or archive member goes to a table named after it, with the
+    /// types that fit every row. The table mirrors its files: a new file adds rows, a changed one
+    /// replaces its own, and a duplicate is skipped.
     #[command(after_help = "Examples:
   loadgate load stock.csv
   loadgate load exports/ --table sales --recursive
@@ -75,14 +76,14 @@ pub enum Command {
   loadgate load late_fix.csv --feed sales
   report-tool | loadgate load - --table report --mode replace")]
     Load(LoadArgs),
-    /// Write a commented contract, feeds/NAME.toml, from a sample file
+    /// Write a commented contract, feeds/NAME.toml, from a sample, a Schema.ini or a bcp format file
     #[command(after_help = "Examples:
   loadgate init sales sales_20260314.csv
   loadgate init customers customers.csv --mode upsert --key customer_id")]
     Init {
         /// The feed's name, and its table's
         name: String,
-        /// A file like those that the feed will deliver
+        /// A file like those that the feed will deliver, a Schema.ini, or a format file (.fmt, .xml)
         sample: PathBuf,
         #[command(flatten)]
         shape: Shape,
@@ -198,6 +199,13 @@ pub enum Command {
         #[arg(long, short, value_name = "PATH", default_value = ".")]
         out: PathBuf,
     },
+    /// Write a table or a query to CSV, Parquet or xlsx
+    #[command(after_help = "Examples:
+  loadgate export sales --out sales.parquet
+  loadgate export sales --out sales.csv --locale fr-FR --delimiter ';' --spreadsheet --bom
+  loadgate export --query 'select * from sales where rush' --out rush.csv --append
+  loadgate export sales --out outbox --batch-rows 100000 --batch-names timestamp")]
+    Export(ExportArgs),
     /// Print a JSON Schema for editors, or the reference of every key
     #[command(after_help = "Example:\n  loadgate schema contract > contract.schema.json")]
     Schema {
@@ -263,6 +271,9 @@ pub struct How {
     /// Put all the files into this table, whose columns are the first file's
     #[arg(long, value_name = "NAME")]
     pub table: Option<String>,
+    /// Give the table this file's columns instead
+    #[arg(long, value_name = "FILE")]
+    pub like: Option<PathBuf>,
     #[command(flatten)]
     pub shape: Shape,
     #[command(flatten)]

@@ -1,6 +1,7 @@
 //! The flags that stand in for a contract.
 
 use clap::{Args, ValueEnum};
+use serde_json::json;
 
 use super::args::How;
 use crate::config::{Pattern, When, Window};
@@ -43,6 +44,73 @@ pub struct Shape {
     #[arg(long, help_heading = "Table")]
     row_numbers: bool,
 
+    #[command(flatten)]
+    spelling: Spelling,
+    /// What the file is [default: by content]
+    #[arg(long = "type", value_name = "KIND", value_parser = ["delimited", "fixed", "workbook"], help_heading = "Format")]
+    kind: Option<String>,
+    /// What the widths of a Schema.ini count [default: characters]
+    #[arg(long, value_name = "UNIT", value_parser = ["characters", "bytes"], help_heading = "Format")]
+    width_unit: Option<String>,
+    /// A workbook's sheet, by name or number [default: all visible ones]
+    #[arg(long, value_name = "NAME", help_heading = "Format")]
+    sheet: Option<String>,
+    /// The part of the sheet to read, such as B3:H
+    #[arg(long, value_name = "CELLS", help_heading = "Format")]
+    range: Option<String>,
+    /// A symbol that may stand before or after a number, such as $
+    #[arg(long, value_name = "SYMBOL", help_heading = "Format")]
+    currency: Option<String>,
+    /// Lines above the header [default: found]
+    #[arg(long, value_name = "N", help_heading = "Format")]
+    skip: Option<u32>,
+    /// Lines below the data
+    #[arg(long, value_name = "N", help_heading = "Format")]
+    skip_footer: Option<u16>,
+    /// Drop spaces around a field [default: true]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", help_heading = "Format")]
+    trim: Option<bool>,
+    /// What to do with columns that the table lacks [default: warn]
+    #[arg(long, value_name = "HOW", value_parser = ["warn", "ignore", "refuse", "add"], help_heading = "Format")]
+    extra_columns: Option<String>,
+}
+
+impl Shape {
+    pub fn options(&self) -> LoadOptions {
+        let mode = self.mode.map(|mode| match mode {
+            ModeFlag::Replace => Mode::Replace,
+            ModeFlag::Append => Mode::Append,
+            ModeFlag::Upsert => Mode::Upsert,
+            ModeFlag::ReplaceBy => Mode::ReplaceBy,
+        });
+        let mut options = LoadOptions { mode, key: self.key.clone(), ..self.spelling.options() };
+        set_all(
+            &mut options,
+            json!({
+                "table.by": some(&self.by),
+                "table.duplicates": self.duplicates,
+                "table.allow_empty": self.allow_empty.then_some(true),
+                "rejects.max": self.max_rejects,
+                "infer.scan_rows": self.scan_rows,
+                "infer.row_numbers": self.row_numbers.then_some(true),
+                "format.type": self.kind,
+                "format.width_unit": self.width_unit,
+                "format.sheet": self.sheet,
+                "format.range": self.range,
+                "format.currency": self.currency,
+                "format.skip": self.skip,
+                "format.skip_footer": self.skip_footer,
+                "format.trim": self.trim,
+                "format.extra_columns": self.extra_columns,
+            }),
+        );
+        options
+    }
+}
+
+// The keys of `[format]` that say how to write a file as well as how to read one.
+#[derive(Args)]
+pub struct Spelling {
     /// A WHATWG label, such as windows-1252 [default: UTF-8]
     #[arg(long, value_name = "LABEL", help_heading = "Format")]
     encoding: Option<String>,
@@ -61,12 +129,9 @@ pub struct Shape {
     /// Rows in the header; 0 if there is none [default: 1]
     #[arg(long, value_name = "N", help_heading = "Format")]
     header: Option<u8>,
-    /// Lines above the header [default: found]
-    #[arg(long, value_name = "N", help_heading = "Format")]
-    skip: Option<u32>,
-    /// Lines below the data
-    #[arg(long, value_name = "N", help_heading = "Format")]
-    skip_footer: Option<u16>,
+    /// A language and country, such as fr-FR, for its numbers and dates
+    #[arg(long, value_name = "TAG", help_heading = "Format")]
+    locale: Option<String>,
     /// The decimal mark [default: a point, unless the numbers show otherwise]
     #[arg(long, value_name = "MARK", help_heading = "Format")]
     decimal: Option<String>,
@@ -79,52 +144,39 @@ pub struct Shape {
     /// Another spelling of "no value"; may be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Format")]
     null: Vec<String>,
-    /// Drop spaces around a field [default: true]
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", help_heading = "Format")]
-    trim: Option<bool>,
-    /// What to do with columns that the table lacks [default: warn]
-    #[arg(long, value_name = "HOW", value_parser = ["warn", "ignore", "refuse", "add"], help_heading = "Format")]
-    extra_columns: Option<String>,
 }
 
-impl Shape {
+impl Spelling {
     pub fn options(&self) -> LoadOptions {
-        let mode = self.mode.map(|mode| match mode {
-            ModeFlag::Replace => Mode::Replace,
-            ModeFlag::Append => Mode::Append,
-            ModeFlag::Upsert => Mode::Upsert,
-            ModeFlag::ReplaceBy => Mode::ReplaceBy,
-        });
-        let mut options = LoadOptions { mode, key: self.key.clone(), ..LoadOptions::default() };
-        let some = |list: &Vec<String>| (!list.is_empty()).then(|| list.clone());
-        let keys = serde_json::json!({
-            "table.by": some(&self.by),
-            "table.duplicates": self.duplicates,
-            "table.allow_empty": self.allow_empty.then_some(true),
-            "rejects.max": self.max_rejects,
-            "infer.scan_rows": self.scan_rows,
-            "infer.row_numbers": self.row_numbers.then_some(true),
-            "format.encoding": self.encoding,
-            "format.delimiter": self.delimiter,
-            "format.quote": self.quote,
-            "format.escape": self.escape,
-            "format.comment": self.comment,
-            "format.header": self.header,
-            "format.skip": self.skip,
-            "format.skip_footer": self.skip_footer,
-            "format.decimal": self.decimal,
-            "format.thousands": self.thousands,
-            "format.date_order": self.date_order,
-            "format.null": some(&self.null),
-            "format.trim": self.trim,
-            "format.extra_columns": self.extra_columns,
-        });
-        for (key, value) in
-            keys.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
-        {
-            options.set(key, value.clone());
-        }
+        let mut options = LoadOptions::default();
+        set_all(
+            &mut options,
+            json!({
+                "format.encoding": self.encoding,
+                "format.delimiter": self.delimiter,
+                "format.quote": self.quote,
+                "format.escape": self.escape,
+                "format.comment": self.comment,
+                "format.header": self.header,
+                "format.locale": self.locale,
+                "format.decimal": self.decimal,
+                "format.thousands": self.thousands,
+                "format.date_order": self.date_order,
+                "format.null": some(&self.null),
+            }),
+        );
         options
+    }
+}
+
+fn some(list: &[String]) -> Option<&[String]> {
+    (!list.is_empty()).then_some(list)
+}
+
+fn set_all(options: &mut LoadOptions, keys: serde_json::Value) {
+    for (key, value) in keys.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+    {
+        options.set(key, value.clone());
     }
 }
 
@@ -134,10 +186,10 @@ pub struct Selection {
     /// Look in the folders below too
     #[arg(long, short)]
     recursive: bool,
-    /// Take only these: extensions, or globs [default: csv,tsv,tab,txt]
+    /// Take only these, in archives too: extensions, globs or NOEXT [default: csv, tsv, tab, txt, workbooks and archives]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = mask)]
     include: Vec<Pattern>,
-    /// Leave these out: extensions, or globs
+    /// Leave these out, likewise
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = mask)]
     exclude: Vec<Pattern>,
     /// Only files modified at or after this time
@@ -160,7 +212,11 @@ pub struct Selection {
 /// A glob, or a bare extension.
 fn mask(text: &str) -> Result<Pattern, String> {
     match text.trim().trim_start_matches('.') {
-        extension if extension.chars().all(char::is_alphanumeric) => {
+        none if none.eq_ignore_ascii_case(Pattern::NO_EXTENSION) => Pattern::NO_EXTENSION.parse(),
+        extension
+            if extension.chars().all(char::is_alphanumeric)
+                || text.starts_with('.') && !text.contains(['*', '/']) =>
+        {
             format!("*.{extension}").parse()
         }
         _ => text.trim().parse(),
@@ -176,6 +232,7 @@ impl How {
             feed: self.feed.clone(),
             again: self.again,
             table: self.table.clone(),
+            like: self.like.clone(),
             recursive: *recursive,
             include: include.clone(),
             exclude: exclude.clone(),

@@ -2,6 +2,7 @@
 
 mod args;
 mod bar;
+mod export;
 mod flags;
 mod output;
 mod rejects;
@@ -134,6 +135,7 @@ fn perform(command: Command, project: &Project, bar: &Bar, out: &Output) -> Resu
             show::load(project.show(id)?, &project.zone, out);
             Ok(0)
         }
+        Command::Export(args) => export::perform(args, project, out).map(|()| 0),
         Command::Rejects { id } => rejects::print(project, id, out).map(|()| 0),
         Command::Schema { .. } | Command::Completions { .. } => Ok(0),
     }

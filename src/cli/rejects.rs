@@ -1,8 +1,10 @@
 //! `rejects`: every rejected row, streamed, as CSV or JSON.
 
+use std::borrow::Cow;
 use std::io::{BufWriter, ErrorKind, Write};
 
 use super::output::Output;
+use crate::write::defused;
 use crate::{Error, Project, Reject, Result};
 
 pub fn print(project: &Project, id: i64, out: &Output) -> Result<()> {
@@ -33,24 +35,17 @@ fn csv(project: &Project, id: i64, out: &mut impl Write) -> Result<()> {
         let (line, [column, value]) =
             (line.to_string(), [column, value].map(|it| it.as_deref().unwrap_or("")));
         // A spreadsheet that expects semicolons or tabs would start a cell after each.
-        let pieces =
-            |text: &str| text.split_inclusive([';', '\t']).map(defused).collect::<String>();
+        let pieces = |text: &str| text.split_inclusive([';', '\t']).map(safe).collect::<String>();
         csv.write_record([file, &line, column, value, reason, row].map(pieces))
             .map_err(Error::failed)
     })?;
     Ok(csv.flush()?)
 }
 
-/// Text that a spreadsheet will not take for a formula.
-fn defused(text: &str) -> String {
-    let starts = ['=', '+', '-', '@', '\t', '\r', '\n', '＝', '＋', '－', '＠'];
-    let is_number = text
-        .trim_end_matches([';', '\t'])
-        .replace(',', ".")
-        .parse::<f64>()
-        .is_ok_and(f64::is_finite);
-    let may_run = text.trim_start_matches(' ').starts_with(starts) && !is_number && text != "\t";
-    format!("{}{text}", if may_run { "'" } else { "" })
+fn safe(piece: &str) -> Cow<'_, str> {
+    let bare = piece.trim_end_matches([';', '\t']);
+    let is_number = bare.replace(',', ".").parse::<f64>().is_ok_and(f64::is_finite);
+    if is_number || bare.is_empty() { piece.into() } else { defused(piece) }
 }
 
 /// Notices when the reader has gone, as `head` does, which is not an error.

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use super::output::{Output, local_time, table};
 use super::summary::{counts, outcome};
 use crate::model::wording::{NOT_APPROVABLE, count};
-use crate::{Load, Report, Status};
+use crate::{Load, Member, Report, Status};
 
 pub fn history(loads: Vec<Load>, zone: &TimeZone, out: &Output) {
     if out.json {
@@ -77,6 +77,13 @@ pub fn load(load: Load, zone: &TimeZone, out: &Output) {
         }
     };
     section("Warnings", load.warnings.clone());
+    let member = |it: &Member| match it.skipped {
+        true => format!("{}: not read", it.name),
+        false => {
+            format!("{}: {} read, {} {kept}", it.name, count(it.rows_read, "row"), it.rows_loaded)
+        }
+    };
+    section("Members", load.members.iter().map(member).collect());
     section(
         "Rules",
         load.rules

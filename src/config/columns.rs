@@ -1,5 +1,7 @@
 //! `[columns]`: the table's columns, and where each one's values come from.
 
+use std::num::NonZeroU32;
+
 use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error as _;
@@ -39,6 +41,10 @@ pub struct ColumnSpec {
     /// Default: false.
     #[serde(default)]
     pub round: bool,
+    /// In a fixed-width file, how wide it is. The last column may have none, and take the rest.
+    pub width: Option<NonZeroU32>,
+    /// In a fixed-width file, the text that ends it, in place of a `width`.
+    pub terminator: Option<String>,
     /// The column is in the file, but not in the table. Default: false.
     #[serde(default)]
     pub ignore: bool,

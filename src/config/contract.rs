@@ -52,9 +52,22 @@ pub struct Infer {
     /// Choose types from this many rows; later rows that do not fit are rejects. Default: 0, all.
     #[serde(default)]
     pub scan_rows: u64,
-    /// Add a column `row_number`, which counts each file's rows from 1. Default: false.
+    /// Add a column `row_number`, which counts each file's rows from 1; as the key of a table that
+    /// keeps its rows, it goes on from the highest there. Default: false.
     #[serde(default)]
     pub row_numbers: bool,
+    /// The columns of the file that `load --like` names.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub like: Vec<Like>,
+}
+
+#[derive(Clone, Debug, Deserialize, serde::Serialize)]
+pub struct Like {
+    pub name: String,
+    pub header: Option<String>,
+    /// None if that file had no value in it.
+    pub kind: Option<ColumnType>,
 }
 
 impl Terms {

@@ -26,6 +26,10 @@ pub struct Files {
     /// Globs for files that are not this feed's, although they match `pattern`.
     #[serde(default)]
     pub exclude: OneOrMore<Pattern>,
+    /// Globs for the files to read inside a zip or tar, which together are one load. `exclude` applies
+    /// there too. Default: all but hidden files.
+    #[serde(default)]
+    pub members: OneOrMore<Pattern>,
     /// Look in the folders below the source too. Default: false.
     #[serde(default)]
     pub subfolders: bool,

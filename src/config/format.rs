@@ -4,14 +4,31 @@ use encoding_rs::Encoding;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::area::Area;
 use super::document::Fault;
-use super::scalars::{OneOrMore, literal_schema};
+use super::locale::Locale;
+use super::scalars::{Literal, OneOrMore, literal_schema};
 
 /// How the files are written. What is declared binds. What is not is settled for each file as a
 /// whole, and a file that could be read in two ways is refused.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Format {
+    /// Default: by content, a workbook or else delimited text.
+    #[serde(rename = "type")]
+    pub kind: Option<FileKind>,
+    /// What a column's `width` counts. Default: characters.
+    pub width_unit: Option<WidthUnit>,
+    /// A workbook's sheet: its name, its number from 1, or `"*"` for all visible ones.
+    /// Default: the one visible sheet that has the columns.
+    pub sheet: Option<Literal>,
+    /// The part of the sheet to read, with its header, such as `"B3:H"`. Default: all of it.
+    pub range: Option<Area>,
+    /// A language and country such as `"fr-FR"`. It gives `decimal`, `date_order`, `currency`, the
+    /// months' names, and words for yes and no. Default: none.
+    pub locale: Option<Locale>,
+    /// A symbol that may stand before or after a number, such as `"$"`. Default: the locale's.
+    pub currency: Option<String>,
     /// A WHATWG label such as `"windows-1252"`. A byte-order mark wins. Default: UTF-8.
     pub encoding: Option<TextEncoding>,
     /// Any string, or `"tab"`. Default: that of a `sep=` line, else one of `,` `;` tab `|`.
@@ -61,6 +78,32 @@ impl Format {
         self.quote.as_deref().unwrap_or("\"")
     }
 
+    pub fn date_order(&self) -> Option<DateOrder> {
+        self.date_order.or_else(|| self.locale?.date_order())
+    }
+
+    pub fn is_fixed(&self) -> bool {
+        self.kind == Some(FileKind::Fixed)
+    }
+
+    /// With what `described` says of the things that this leaves open.
+    pub fn or(&self, described: &Self) -> Self {
+        let (own, described) = (self.clone(), described.clone());
+        Self {
+            kind: own.kind.or(described.kind),
+            encoding: own.encoding.or(described.encoding),
+            delimiter: own.delimiter.or(described.delimiter),
+            quote: own.quote.or(described.quote),
+            header: own.header.or(described.header),
+            skip: own.skip.or(described.skip),
+            decimal: own.decimal.or(described.decimal),
+            thousands: own.thousands.or(described.thousands),
+            currency: own.currency.or(described.currency),
+            date_order: own.date_order.or(described.date_order),
+            ..own
+        }
+    }
+
     pub fn header_rows(&self) -> usize {
         self.header.unwrap_or(1).into()
     }
@@ -90,6 +133,17 @@ impl Format {
                 fault("escape", "the escape and the delimiter must differ");
             }
             _ => {}
+        }
+        if self.currency.as_ref().is_some_and(|it| {
+            it.contains(|c: char| c.is_ascii_digit() || "+-".contains(c))
+                || matches!(it.trim(), "." | ",")
+        }) {
+            fault("currency", "the currency is a symbol such as \"$\" or \"EUR\"");
+        }
+        if self.width_unit == Some(WidthUnit::Bytes)
+            && self.encoding.is_some_and(|it| it.0 == encoding_rs::ISO_2022_JP)
+        {
+            fault("width_unit", "a character has no one length in bytes in this encoding");
         }
         if self.decimal.is_some_and(|mark| !matches!(mark, '.' | ',')) {
             fault("decimal", "the decimal mark is \".\" or \",\"");
@@ -135,4 +189,19 @@ pub enum ExtraColumns {
     Ignore,
     Refuse,
     Add,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FileKind {
+    Delimited,
+    Fixed,
+    Workbook,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WidthUnit {
+    Characters,
+    Bytes,
 }

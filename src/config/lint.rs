@@ -71,6 +71,26 @@ fn lint_columns(terms: &Terms, faults: &mut Vec<Fault>) {
         }
         column_fault(terms, column).map(&mut fault);
     }
+    let last = terms.columns.values().rposition(|column| column.meta.is_none());
+    for (place, (name, column)) in terms.columns.iter().enumerate() {
+        let ends = usize::from(column.width.is_some()) + usize::from(column.terminator.is_some());
+        let message = match (terms.format.is_fixed() && column.meta.is_none(), ends) {
+            (false, 1..) => {
+                "`width` and `terminator` are for the columns of a file with type = \"fixed\" under [format]"
+            }
+            (true, 0) if Some(place) != last => "a column of a fixed-width file needs a `width`",
+            (true, 2) => "a column has a `width` or a `terminator`, not both",
+            _ if column
+                .terminator
+                .as_ref()
+                .is_some_and(|it| it.is_empty() || it.contains(['\n', '\r'])) =>
+            {
+                "a terminator is not empty, and holds no line end"
+            }
+            _ => continue,
+        };
+        faults.push(Fault::new(&["columns", name], message));
+    }
     let columns = || terms.columns.values();
     if !terms.columns.is_empty() && columns().all(|column| column.meta.is_some()) {
         faults.push(Fault::new(&["columns"], "no column comes from the file's rows"));

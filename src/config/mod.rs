@@ -3,14 +3,17 @@
 //! These types are the one source of the parser, the JSON Schemas and the reference page, so
 //! their doc comments are written for the person who edits the files.
 
+mod area;
 mod checks;
 mod columns;
 mod contract;
 mod control;
 mod document;
 mod files;
+pub mod foreign;
 mod format;
 mod lint;
+mod locale;
 mod pattern;
 pub mod reference;
 mod rules;
@@ -18,13 +21,15 @@ mod scalars;
 mod settings;
 mod table;
 
+pub use area::{Area, column_letters};
 pub use checks::{Check, CheckKind, Severity};
 pub use columns::{ColumnSpec, Meta};
-pub use contract::{Contract, Terms};
+pub use contract::{Contract, Like, Terms};
 pub use control::{Control, Location};
 pub use files::{AfterLoad, DateFrom, Files, Marker, Window};
-pub use format::{DateOrder, ExtraColumns, Format};
+pub use format::{DateOrder, ExtraColumns, FileKind, Format, WidthUnit};
 pub use lint::lint_project;
+pub use locale::Locale;
 pub use pattern::Pattern;
 pub use rules::{Condition, Rule};
 pub use scalars::{Expanded, Percent, When};

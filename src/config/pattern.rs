@@ -33,6 +33,9 @@ struct Field {
 }
 
 impl Pattern {
+    /// The pattern for names with no extension.
+    pub const NO_EXTENSION: &str = "NOEXT";
+
     /// Matches a path below the source. A pattern with no folder in it matches the file's name.
     pub fn read(&self, path: &str) -> Option<NameFacts> {
         let subject = if self.text.contains('/') { path } else { path.rsplit('/').next()? };
@@ -194,7 +197,8 @@ impl FromStr for Pattern {
         if text.is_empty() || text.starts_with('/') || text.split('/').any(|step| step == "..") {
             return Err(format!("the pattern `{text}` must name files below the source"));
         }
-        let (mut regex, mut fields, mut rest) = (String::from("^"), Vec::new(), text);
+        let (start, glob) = if text == Self::NO_EXTENSION { ("^[^.]+", "") } else { ("^", text) };
+        let (mut regex, mut fields, mut rest) = (String::from(start), Vec::new(), glob);
         while let Some(c) = rest.chars().next() {
             rest = &rest[c.len_utf8()..];
             let mut until = |close: char| {

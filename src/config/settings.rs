@@ -100,11 +100,29 @@ pub struct Limits {
     pub record_bytes: u32,
     /// The most columns in a file. Default: 1500.
     pub columns: u16,
+    /// How deep archives may lie inside each other. Default: 3.
+    pub archive_depth: u8,
+    /// The most files in an archive. Default: 100,000.
+    pub archive_members: u32,
+    /// How many times its own size a file may unpack to, beyond `unpacked_bytes`. Default: 1000.
+    pub expansion: u32,
+    /// What any file may unpack to. Default: 1 GiB.
+    pub unpacked_bytes: u64,
+    /// The most bytes in a workbook, unpacked. Default: 1 GiB.
+    pub workbook_bytes: u64,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { record_bytes: 16 << 20, columns: 1500 }
+        Self {
+            record_bytes: 16 << 20,
+            columns: 1500,
+            archive_depth: 3,
+            archive_members: 100_000,
+            expansion: 1000,
+            unpacked_bytes: 1 << 30,
+            workbook_bytes: 1 << 30,
+        }
     }
 }
 

@@ -48,6 +48,12 @@ pub trait Destination {
     /// Streams the rows of a user's query, which can change nothing.
     fn read(&self, query: &Query, rows: &mut dyn Rows) -> Result<()>;
 
+    /// The highest number in a column, apart from the rows of some loads; 0 if there is none.
+    fn highest(&self, table: &TableName, column: &str, except: &[LoadId]) -> Result<u64>;
+
+    /// A query of some of a table's columns, or with none of all.
+    fn select(&self, table: &TableName, columns: &[&str]) -> String;
+
     /// The loads whose rows the staged ones would take the place of.
     fn displaced_loads(&self, plan: &Plan) -> Result<Vec<LoadId>>;
 
@@ -123,6 +129,14 @@ impl Address {
         match self {
             Self::Sqlite(_) => sqlite::native(kind),
             Self::Postgres(_) => postgres::native(kind),
+        }
+    }
+
+    /// The type of a query's column, from the database's name for it.
+    pub fn kind_of(&self, declared: &str) -> Option<ColumnType> {
+        match self {
+            Self::Sqlite(_) => sqlite::stored(declared).kind,
+            Self::Postgres(_) => Some(postgres::kind_of(declared)),
         }
     }
 

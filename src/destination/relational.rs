@@ -2,7 +2,7 @@
 
 use super::change::{Change, joined};
 use super::undo::Rollback;
-use super::{Destination, Existing, Former, Lease, Plan, Planned, Scope};
+use super::{Destination, Existing, Former, LOAD_ID, Lease, Plan, Planned, Scope};
 use crate::model::{ColumnType, LoadId, Result, Sink, TableName, Undo};
 use crate::sql::{Engine, Query, Rows, Sql, quote};
 
@@ -158,6 +158,25 @@ impl<D: Driver> Destination for Relational<D> {
 
     fn read(&self, query: &Query, rows: &mut dyn Rows) -> Result<()> {
         self.0.sql().read(query, rows)
+    }
+
+    fn highest(&self, table: &TableName, column: &str, except: &[LoadId]) -> Result<u64> {
+        let (except, table) =
+            (joined(except.iter().chain(&[0]).map(i64::to_string), ", "), self.0.table(table));
+        let select = format!(
+            "SELECT max({}) FROM {table} WHERE COALESCE({LOAD_ID}, -1) NOT IN ({except})",
+            quote(column)
+        );
+        Ok(self.0.sql().number(&select, &[])?.max(0) as u64)
+    }
+
+    fn select(&self, table: &TableName, columns: &[&str]) -> String {
+        let columns = if columns.is_empty() {
+            "*".to_owned()
+        } else {
+            joined(columns.iter().map(|it| quote(it)), ", ")
+        };
+        format!("SELECT {columns} FROM {}", self.0.table(table))
     }
 
     fn displaced_loads(&self, plan: &Plan) -> Result<Vec<LoadId>> {

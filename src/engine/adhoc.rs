@@ -1,5 +1,7 @@
 //! `load` with no contract: writes one for each table, which then goes the way of any other.
 
+use std::collections::HashMap;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -7,24 +9,41 @@ use indexmap::IndexMap;
 use super::arrivals::Candidate;
 use super::fit::Target;
 use super::load::Batch;
+use super::schemas::Schemas;
 use super::session::Session;
 use super::{LoadOptions, Project};
-use crate::config::Contract;
+use crate::config::{Contract, Like, Pattern};
 use crate::ledger::Queue;
 use crate::model::decision::Mode;
-use crate::model::{Error, NameFacts, Result, TableName, snake_case};
+use crate::model::{Delivered, Error, KnownColumn, NameFacts, Result, TableName, snake_case};
+use crate::read::ROW_NUMBER;
+use crate::read::parts::{is_archive_name, may_have_parts, without_compression};
 use crate::source::{Listed, is_never_data};
+
+const USUAL: [&str; 9] = ["csv", "tsv", "tab", "txt", "xlsx", "xlsm", "xlsb", "xls", "ods"];
 
 /// Whether a file in a folder is taken without being asked for.
 pub fn is_usual(path: &str) -> bool {
-    let extension = Path::new(path).extension().unwrap_or_default();
-    !is_never_data(path)
-        && ["csv", "tsv", "tab", "txt"].iter().any(|usual| extension.eq_ignore_ascii_case(usual))
+    let plain = without_compression(path);
+    let extension = Path::new(plain).extension();
+    let is_data = extension
+        .map_or(plain != path, |it| USUAL.iter().any(|usual| it.eq_ignore_ascii_case(usual)));
+    !is_never_data(path) && (is_data || is_archive_name(path))
 }
 
 impl LoadOptions {
+    /// A row number says nothing of which row another file means, so it is no reason to upsert.
     fn effective_mode(&self) -> Mode {
-        self.mode.unwrap_or(if self.key.is_empty() { Mode::Append } else { Mode::Upsert })
+        let numbered = self.key == [ROW_NUMBER] && self.has("infer", "row_numbers");
+        self.mode.unwrap_or(if self.key.is_empty() || numbered {
+            Mode::Append
+        } else {
+            Mode::Upsert
+        })
+    }
+
+    fn has(&self, section: &str, key: &str) -> bool {
+        self.keys.get(section).is_some_and(|it| it.get(key).is_some())
     }
 
     /// The contract of files that have none.
@@ -34,54 +53,137 @@ impl LoadOptions {
         all.set("files.pattern", "*").set("table.name", name).set("table.schema", schema);
         all.set("table.mode", self.effective_mode().as_str()).set("table.key", self.key.clone());
         all.set("files.on_resend", if self.mode.is_some() { "append" } else { "replace" });
+        let globs = |globs: &[Pattern]| globs.iter().map(Pattern::to_string).collect::<Vec<_>>();
+        let mut members = globs(&self.include);
+        members.retain(|glob| !is_archive_name(glob));
+        if members.is_empty() {
+            members.push(format!("*.{{{}}}", USUAL.join(",")));
+        }
+        all.set("files.members", members).set("files.exclude", globs(&self.exclude));
+        if !self.has("format", "sheet") {
+            all.set("format.sheet", "*");
+        }
         Contract::generated(table, all.keys.to_string())
     }
 
-    pub(super) fn table_of(&self, file: &Listed) -> Result<String> {
-        if let Some(table) = &self.table {
-            return Ok(table.clone());
+    /// The name of the table for a file, or for an archive's member.
+    fn table_named(&self, path: &str) -> String {
+        let name = Path::new(if self.keep_extension { path } else { without_compression(path) });
+        let name = if self.keep_extension { name.file_name() } else { name.file_stem() };
+        snake_case(&name.unwrap_or_default().to_string_lossy())
+    }
+
+    /// Two sheets or ranges of one workbook are not duplicates of each other.
+    fn series(&self) -> NameFacts {
+        let chosen =
+            |key: &str| Some((key.to_owned(), self.keys.get("format")?.get(key)?.to_string()));
+        NameFacts {
+            parts: ["sheet", "range"].into_iter().filter_map(chosen).collect(),
+            ..NameFacts::default()
         }
-        let name =
-            if self.keep_extension { file.native.file_name() } else { file.native.file_stem() };
-        let name = snake_case(&name.unwrap_or_default().to_string_lossy());
-        if name.is_empty() || file.is_piped() {
-            return Err(Error::config(format!("{} has no name to give a table", file.path))
-                .with_hint("name one with --table, or use --feed"));
-        }
-        Ok(name)
     }
 }
 
 impl Project {
+    /// The tables that a file goes to, each with the file's parts that are its own, unless all are.
+    fn tables_of(
+        &self,
+        file: &Listed,
+        options: &LoadOptions,
+    ) -> Result<IndexMap<String, Vec<String>>> {
+        let whole = |table: String| Ok([(table, Vec::new())].into());
+        if let Some(table) = &options.table {
+            return whole(table.clone());
+        }
+        let own = options.table_named(&file.path);
+        if own.is_empty() || file.is_piped() {
+            return Err(Error::config(format!("{} has no name to give a table", file.path))
+                .with_hint("name one with --table, or use --feed"));
+        }
+        let open = |_: &Delivered| -> Result<Box<dyn Read + Send>> {
+            Ok(Box::new(fs_err::File::open(&file.native)?))
+        };
+        let (contract, unhashed) =
+            (options.contract("parts")?, Delivered { size: file.size, ..Delivered::default() });
+        let has_parts = open(&unhashed).and_then(may_have_parts).unwrap_or(false);
+        // One that cannot be unpacked is a load too, which is refused with the reason.
+        let Some(Ok(contents)) =
+            has_parts.then(|| self.means.contents(&unhashed, &open, &contract.terms))
+        else {
+            return whole(own);
+        };
+        let mut tables = IndexMap::<_, Vec<_>>::new();
+        for book in contents.parts.chunk_by(|a, b| a.sheet.is_some() && a.member == b.member) {
+            for part in book {
+                let sheet = part
+                    .sheet
+                    .as_ref()
+                    .filter(|_| book.len() > 1 || options.has("format", "sheet"));
+                let names = [
+                    sheet.map(|(name, _)| snake_case(name)),
+                    Some(options.table_named(&part.member)),
+                ];
+                let table = names
+                    .into_iter()
+                    .flatten()
+                    .find(|name| !name.is_empty())
+                    .unwrap_or(own.clone());
+                tables.entry(table).or_default().push(part.name());
+            }
+        }
+        Ok(tables)
+    }
+
     pub(super) fn inferred_batches(
         &self,
         paths: &[PathBuf],
         options: &LoadOptions,
     ) -> Result<Vec<Batch>> {
-        let mut tables: IndexMap<String, Vec<Listed>> = IndexMap::new();
-        for file in self.select(paths, options, &is_usual)? {
-            tables.entry(options.table_of(&file)?).or_default().push(file);
+        let options = &self.with_like(options)?;
+        let (mut tables, mut schemas) = (IndexMap::<_, Vec<_>>::new(), Schemas::default());
+        for file in self.select(paths, options, &is_usual, Some(&mut schemas))? {
+            for (table, only) in self.tables_of(&file, options)? {
+                tables.entry(table).or_default().push((file.clone(), only));
+            }
         }
-        let batch = |(table, files): (String, Vec<Listed>)| {
+        let batch = |(table, files): (String, Vec<(Listed, Vec<String>)>)| {
             let contract = options.contract(&table)?;
             let mut candidates = Vec::<Candidate>::new();
-            for file in files {
+            for (file, only) in files {
                 // The same file is the same delivery however its path is typed.
                 let known_as = file.native.strip_prefix(&self.folder).unwrap_or(&file.native);
                 let delivery = NameFacts::default().delivery(&known_as.to_string_lossy());
-                let candidate =
-                    self.candidate(&contract.terms.files, file, NameFacts::default())?;
+                let only = [(file.path.clone(), only)].into();
+                let candidate = self.candidate(&contract.terms.files, file, options.series())?;
                 match candidates.first_mut() {
                     // One after another, each file would replace the one before.
                     Some(set) if options.mode == Some(Mode::Replace) => {
-                        set.files.extend(candidate.files)
+                        set.files.extend(candidate.files);
+                        set.only.extend::<HashMap<_, _>>(only);
                     }
-                    _ => candidates.push(Candidate { delivery, ..candidate }),
+                    _ => candidates.push(Candidate { delivery, only, ..candidate }),
                 }
             }
+            schemas.describe(&mut candidates);
             Ok(Batch { queue: Queue::of_table(&contract.table_template()), contract, candidates })
         };
         tables.into_iter().map(batch).collect()
+    }
+
+    /// The options, with the columns of the file that `--like` names.
+    fn with_like(&self, options: &LoadOptions) -> Result<LoadOptions> {
+        let mut options = options.clone();
+        let Some(path) = options.like.take() else { return Ok(options) };
+        let sample = self.sample(&path, &options).map_err(|error| error.at(path.display()))?;
+        let like = |column: &KnownColumn| Like {
+            name: column.name.clone(),
+            header: column.header.clone(),
+            kind: sample.has_values(&column.name).then_some(column.kind),
+        };
+        let like: Vec<_> = sample.columns.iter().filter(|it| !it.row_number).map(like).collect();
+        let infer = options.keys.entry("infer").or_insert(toml::Table::new().into()).as_table_mut();
+        infer.and_then(|infer| infer.insert("like".to_owned(), toml::Value::try_from(like).ok()?));
+        Ok(options)
     }
 }
 

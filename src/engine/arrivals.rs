@@ -19,6 +19,10 @@ pub struct Candidate {
     pub file_date: Moment,
     /// The marker that releases it, or the name of the one that it waits for.
     pub marker: Option<Result<Listed, String>>,
+    /// By path: the parts that are this load's, if others go to other tables.
+    pub only: HashMap<String, Vec<String>>,
+    /// By path: a file's section of the `Schema.ini` beside it.
+    pub schemas: HashMap<String, String>,
 }
 
 impl Candidate {
@@ -95,6 +99,8 @@ impl Project {
             delivery,
             file_date,
             marker: None,
+            only: HashMap::new(),
+            schemas: HashMap::new(),
         })
     }
 }

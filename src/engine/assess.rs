@@ -5,12 +5,13 @@ use jiff::Timestamp;
 use super::session::View;
 use super::study::Outcome;
 
-use crate::config::{Contract, Limits};
+use crate::config::Contract;
 use crate::destination::Scope;
 use crate::ledger::Entry;
 use crate::model::decision::{Arrival, Decision, Mode, OnResend, Policy, decide};
 use crate::model::wording::count;
 use crate::model::{Error, ErrorKind, Load, LoadId, Result, Status, TableName};
+use crate::read::parts::Means;
 use crate::read::{Open, Request, Tally};
 
 /// One load, and what it is read with.
@@ -49,6 +50,7 @@ impl Load {
         (self.rows_dropped, self.rows_rejected) = (*rows_dropped, *rows_rejected);
         self.rejects = rejects.iter().take(Self::REJECTS_SHOWN).cloned().collect();
         (self.settled, self.warnings) = (outcome.settled.clone(), outcome.warnings.clone());
+        self.members.clone_from(&outcome.tally.members);
         (self.rules, self.checks) = (outcome.rules.clone(), outcome.checks.clone());
     }
 }
@@ -109,10 +111,10 @@ impl View<'_> {
 }
 
 impl<'a> Job<'a> {
-    pub fn request(self, limits: Limits) -> Request<'a> {
+    pub fn request(self, means: &'a Means) -> Request<'a> {
         Request {
             terms: &self.contract.terms,
-            limits,
+            means,
             files: &self.entry.arrived.files,
             open: self.open,
             file_date: self.entry.arrived.file_date,

@@ -3,6 +3,7 @@
 use super::assess::Job;
 use super::session::View;
 use super::study::Aim;
+use crate::config::Terms;
 use crate::destination::{Existing, LOAD_ID, Plan, Planned, Reshape, Scope, StoredColumn};
 use crate::ledger::MadeTable;
 use crate::model::decision::Mode;
@@ -19,6 +20,7 @@ pub struct Target<'a> {
     existing: Option<Existing>,
     /// None if loadgate did not make it, and so may not alter it.
     pub made: Option<MadeTable>,
+    rows_before: u64,
 }
 
 pub struct Fit {
@@ -35,7 +37,22 @@ impl<'a> Target<'a> {
         let stamped = existing.as_ref().is_some_and(|existing| existing.column(LOAD_ID).is_some());
         let made =
             view.ledger.filter(|_| stamped).map_or(Ok(None), |ledger| ledger.made_table(&table))?;
-        Ok(Self { view, table, existing, made })
+        Ok(Self { view, table, existing, made, rows_before: 0 })
+    }
+
+    /// Row numbers that are the key of a table which keeps its rows go on from the highest there.
+    pub fn number_on(&mut self, terms: &Terms, aim: Aim) -> Result<()> {
+        let keeps_rows = matches!(terms.table.mode, Mode::Append | Mode::ReplaceBy) && !aim.clears;
+        let is_key = |it: &&KnownColumn| {
+            it.row_number && terms.columns.is_empty() && terms.table.key[..] == [it.name.as_str()]
+        };
+        if let Some(column) =
+            self.made.iter().flat_map(|made| &made.columns).find(is_key).filter(|_| keeps_rows)
+        {
+            self.rows_before =
+                self.view.destination.highest(&self.table, &column.name, aim.displaces)?;
+        }
+        Ok(())
     }
 
     pub fn exists(&self) -> bool {
@@ -49,7 +66,11 @@ impl<'a> Target<'a> {
     /// The columns that a contract with none is to read.
     pub fn known(&self) -> Option<Known> {
         if let Some(made) = &self.made {
-            return Some(Known { columns: made.columns.clone(), fixed: false });
+            return Some(Known {
+                columns: made.columns.clone(),
+                fixed: false,
+                rows_before: self.rows_before,
+            });
         }
         let fillable =
             self.existing.as_ref()?.columns.iter().filter(|it| !it.generated && it.name != LOAD_ID);
@@ -60,7 +81,11 @@ impl<'a> Target<'a> {
             optional: stored.has_default || !stored.capacity.not_null,
             row_number: false,
         };
-        Some(Known { columns: fillable.map(known).collect(), fixed: true })
+        Some(Known {
+            columns: fillable.map(known).collect(),
+            fixed: true,
+            rows_before: self.rows_before,
+        })
     }
 
     pub fn fit(&self, job: Job, reading: &Reading, aim: Aim) -> Result<Fit> {
@@ -95,8 +120,8 @@ impl<'a> Target<'a> {
                 keeps: aim.keeps,
                 referrers,
                 passive: self.existing.as_ref().is_some_and(|it| it.passive),
-                large: job.entry.arrived.size() > LARGE_BYTES,
-                files: job.entry.arrived.files.iter().map(|file| file.path.clone()).collect(),
+                large: reading.size() > LARGE_BYTES,
+                files: reading.paths(),
             },
             made: None,
             warnings: Vec::new(),

@@ -166,7 +166,7 @@ impl Project {
         }
         let archive = self.archive()?;
         Recalled::of(ledger, entry)?.read(
-            self.settings.limits,
+            &self.means,
             &self.archived(&archive),
             |reading, columns| {
                 // Only a pass that needs no other is sure of its rejects.

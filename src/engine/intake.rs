@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::arrivals::Candidate;
+use super::schemas::Schemas;
 use super::session::Session;
 use super::{Project, Report, Waiting};
 use crate::archive::{Archive, Content};
@@ -46,6 +47,8 @@ impl Candidate {
             sha256,
             size,
             facts: Clone::clone(facts),
+            only: self.only.get(&file.path).cloned().unwrap_or_default(),
+            schema: self.schemas.get(&file.path).cloned(),
         };
         Arrived {
             files: self.files.iter().zip(contents).map(delivered).collect(),
@@ -178,6 +181,9 @@ impl Project {
         ready.retain(|it| it.is_new(seen) || lost(it) || it.has_new_totals(contract, seen));
         ready
             .retain(|it| it.awaits(seen).map(|reason| report.wait(contract, it, reason)).is_none());
+        if contract.terms.columns.is_empty() && !ready.is_empty() {
+            Schemas::of(listing)?.describe(&mut ready);
+        }
         if files.marker.is_none() {
             let quiet = Duration::from_secs(files.quiet_seconds.into());
             listing.wait_out(quiet, ready.iter().flat_map(|it| &it.files).map(|(file, _)| file));

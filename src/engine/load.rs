@@ -3,14 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::arrivals::{Candidate, folder_of, with_markers};
+use super::arrivals::Candidate;
 use super::queue::Turn;
 use super::session::Session;
 use super::{Project, Report};
-use crate::config::{Contract, Location, Pattern, Window};
+use crate::config::{Contract, Pattern, Window};
 use crate::ledger::{Arrived, Queue};
 use crate::model::decision::Mode;
-use crate::model::{Error, NameFacts, Result, Status};
+use crate::model::{Error, Result, Status};
 use crate::source::{Folder, Listed, Source};
 
 /// The path that stands for standard input.
@@ -46,6 +46,8 @@ pub struct LoadOptions {
     pub(crate) exclude: Vec<Pattern>,
     pub(crate) window: Window,
     pub(crate) keep_extension: bool,
+    /// The file whose columns the table is to have.
+    pub(crate) like: Option<PathBuf>,
 }
 
 impl LoadOptions {
@@ -64,9 +66,16 @@ impl LoadOptions {
     }
 
     fn shapes_the_table(&self) -> bool {
-        self.table.is_some() || self.mode.is_some() || !self.key.is_empty() || !self.keys.is_empty()
+        self.table.is_some()
+            || self.like.is_some()
+            || self.mode.is_some()
+            || !self.key.is_empty()
+            || !self.keys.is_empty()
     }
 }
+
+/// What has been archived, by path: a file whose parts go to several tables is copied once.
+type Stored = HashMap<PathBuf, crate::archive::Content>;
 
 /// Files that go through one queue under one contract.
 pub struct Batch {
@@ -106,134 +115,30 @@ impl Project {
         }
         let session = Session::open(self)?;
         batches.iter().try_for_each(|batch| session.admit(batch, options))?;
-        let mut report = Report::default();
+        let (mut report, mut stored) = (Report::default(), Stored::new());
         for batch in &batches {
-            let loaded = session.load_batch(batch, options, &mut report);
+            let loaded = session.load_batch(batch, options, &mut stored, &mut report);
             report.errors.extend(loaded.err().map(|error| self.masked(error)));
         }
         report.errors.extend(session.archive.sweep().err().map(|error| self.masked(error)));
         report.loads.sort_by_key(|load| load.id);
         Ok(report)
     }
-
-    pub(super) fn feed_batch(
-        &self,
-        contract: &Contract,
-        paths: &[PathBuf],
-        options: &LoadOptions,
-    ) -> Result<Batch> {
-        let files = &contract.terms.files;
-        let source = self
-            .source_path(files.source.as_deref())
-            .ok()
-            .and_then(|it| fs_err::canonicalize(it).ok());
-        let in_folder = |path: &str| {
-            self.may_be_data(files, path)
-                && (files.pattern.iter().any(|it| it.matches(path)) || super::adhoc::is_usual(path))
-        };
-        let mut candidates = Vec::new();
-        let selected = self.select(paths, options, &in_folder)?;
-        let mut namesakes = HashMap::<_, HashSet<_>>::new();
-        for file in &selected {
-            namesakes.entry(file.native.file_name()).or_default().insert(&file.native);
-        }
-        for mut file in selected.iter().cloned() {
-            // Under the name that `run` would give it, so that both see one delivery.
-            let below = source.as_ref().and_then(|source| file.native.strip_prefix(source).ok());
-            let alone = file.native.file_name().filter(|name| namesakes[&Some(*name)].len() == 1);
-            let name = below.or(alone.map(Path::new)).unwrap_or(Path::new(&file.path));
-            let name = name.to_string_lossy().replace('\\', "/");
-            let given = std::mem::replace(&mut file.path, name);
-            let names = [file.path.as_str(), given.as_str()];
-            let facts =
-                names.iter().find_map(|name| files.pattern.iter().find_map(|it| it.read(name)));
-            candidates.push(self.candidate(
-                files,
-                file,
-                facts.unwrap_or_else(NameFacts::default),
-            )?);
-        }
-        // No marker is waited for, but one that states totals is looked for beside the files.
-        let mut beside = Vec::new();
-        let given = candidates.iter().map(|it| &it.files[0].0).filter(|it| !it.is_piped());
-        let folders: HashSet<_> =
-            given.filter_map(|it| Some((it.native.parent()?, folder_of(&it.path)))).collect();
-        for (folder, shown) in
-            folders.into_iter().filter(|_| contract.terms.control_at(Location::Marker).is_some())
-        {
-            let placed = |it: Listed| Listed {
-                path: format!("{shown}{}", it.path),
-                native: folder.join(&it.native),
-                ..it
-            };
-            beside.extend(Folder::new(folder.to_owned()).list(Some(0))?.into_iter().map(placed));
-        }
-        let candidates = with_markers(files, candidates, &beside);
-        Ok(Batch { queue: Queue::of_feed(contract.name()), contract: contract.clone(), candidates })
-    }
-
-    /// The given files, and those that `wanted` picks in the given folders. Each one's `native`
-    /// path is absolute.
-    pub(super) fn select(
-        &self,
-        paths: &[PathBuf],
-        options: &LoadOptions,
-        wanted: &dyn Fn(&str) -> bool,
-    ) -> Result<Vec<Listed>> {
-        let mut selected = Vec::new();
-        for path in paths {
-            if path == Path::new(STDIN) {
-                selected.push(Listed::piped(path.clone(), self.now()));
-                continue;
-            }
-            let full = self.folder.join(path);
-            let metadata = fs_err::metadata(&full).map_err(|error| Error::of_path(path, &error))?;
-            let shown = |path: PathBuf| Listed::of(path, &metadata).path;
-            if !metadata.is_dir() {
-                // A link is known by its own name, in its folder's real place.
-                let folder = fs_err::canonicalize(full.parent().unwrap_or(&full))?;
-                let native = folder.join(full.file_name().unwrap_or_default());
-                selected.push(match metadata.is_file() {
-                    true => Listed { path: shown(path.clone()), ..Listed::of(native, &metadata) },
-                    false => Listed::piped(full, self.now()),
-                });
-                continue;
-            }
-            let (folder, before) = (fs_err::canonicalize(full)?, selected.len());
-            for file in Folder::new(folder.clone()).list((!options.recursive).then_some(0))? {
-                let matches = |globs: &[Pattern]| globs.iter().any(|glob| glob.matches(&file.path));
-                let included = if options.include.is_empty() {
-                    wanted(&file.path)
-                } else {
-                    matches(&options.include)
-                };
-                let within = options.window.holds(file.modified, file.created, &self.zone);
-                if included
-                    && !matches(&options.exclude)
-                    && within.ok_or_else(|| super::arrivals::no_creation_time(&file))?
-                {
-                    let path = shown(path.join(&file.native).components().collect());
-                    selected.push(Listed { path, native: folder.join(&file.native), ..file });
-                }
-            }
-            if selected.len() == before && !options.window.is_bounded() {
-                return Err(Error::config(format!("{} holds no file to load", path.display()))
-                    .with_hint(
-                        "--recursive looks in its folders, and --include takes other extensions",
-                    ));
-            }
-        }
-        Ok(selected)
-    }
 }
 
 impl Session<'_> {
-    fn load_batch(&self, batch: &Batch, options: &LoadOptions, report: &mut Report) -> Result<()> {
+    fn load_batch(
+        &self,
+        batch: &Batch,
+        options: &LoadOptions,
+        stored: &mut Stored,
+        report: &mut Report,
+    ) -> Result<()> {
         let Batch { queue, contract, candidates } = batch;
         let lease = self.lease_queue(queue)?;
         let mut arrivals = Vec::new();
         for candidate in candidates {
-            match self.fetch_given(contract, candidate) {
+            match self.fetch_given(contract, candidate, stored) {
                 Ok(arrived) => {
                     arrivals.push(Arrived { again: options.again, any_age: true, ..arrived })
                 }
@@ -261,9 +166,18 @@ impl Session<'_> {
         self.work(queue, &*lease, turn, report)
     }
 
-    fn fetch_given(&self, contract: &Contract, candidate: &Candidate) -> Result<Arrived> {
+    fn fetch_given(
+        &self,
+        contract: &Contract,
+        candidate: &Candidate,
+        stored: &mut Stored,
+    ) -> Result<Arrived> {
         let mut contents = Vec::new();
         for (file, _) in &candidate.files {
+            if let Some(content) = stored.get(&file.native) {
+                contents.push(content.clone());
+                continue;
+            }
             let mut store = |bytes: &mut dyn std::io::Read| {
                 self.project.store(&self.archive, bytes, file).map(|it| contents.push(it))
             };
@@ -273,6 +187,12 @@ impl Session<'_> {
                 return Err(Error::failed("it changed while it was being read")
                     .with_hint("try again when it is complete"));
             }
+            stored.extend(
+                contents
+                    .last()
+                    .filter(|_| !file.is_piped())
+                    .map(|it| (file.native.clone(), it.clone())),
+            );
         }
         let mut arrived = candidate.arrived(contents);
         arrived.marker = candidate.marker_text(contract, &Folder::new(PathBuf::new()))?;

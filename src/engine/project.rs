@@ -15,6 +15,7 @@ use crate::destination::Address;
 use crate::model::wording::suggestion;
 use crate::model::{Error, Result};
 use crate::read::lint_values;
+use crate::read::parts::Means;
 use crate::source::{Folder, Source};
 
 /// A folder with an optional `loadgate.toml`, and a contract in `feeds/` for each kind of file.
@@ -24,6 +25,7 @@ pub struct Project {
     /// A broken contract stops only its own feed.
     pub(crate) feeds: BTreeMap<String, Result<Contract>>,
     pub(crate) zone: TimeZone,
+    pub(crate) means: Means,
     /// A destination in place of the project's own, for a rehearsal.
     rehearsal: Option<Expanded>,
     now: Option<Timestamp>,
@@ -45,7 +47,17 @@ impl Project {
         let feeds = read_feeds(&folder, &settings)?;
         let zone = settings.timezone.clone().map_or_else(TimeZone::system, |zone| zone.0);
         let (rehearsal, now, address, progress) = Default::default();
-        Ok(Self { folder, settings, feeds, zone, rehearsal, now, address, progress })
+        Ok(Self {
+            folder,
+            means: Means::new(settings.limits),
+            settings,
+            feeds,
+            zone,
+            rehearsal,
+            now,
+            address,
+            progress,
+        })
     }
 
     /// Loads into another database, as a rehearsal: delivered files are not moved or deleted.
@@ -82,8 +94,12 @@ impl Project {
 
     /// In whole seconds, so that the ledger's times sort as text.
     pub(crate) fn now(&self) -> Timestamp {
-        let now = self.now.unwrap_or_else(Timestamp::now);
+        let now = self.exact_now();
         Timestamp::from_second(now.as_second()).unwrap_or(now)
+    }
+
+    pub(crate) fn exact_now(&self) -> Timestamp {
+        self.now.unwrap_or_else(Timestamp::now)
     }
 
     pub(crate) fn today(&self) -> Date {

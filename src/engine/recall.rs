@@ -2,10 +2,11 @@
 
 use super::assess::Job;
 use super::session::View;
-use crate::config::{Contract, Limits};
+use crate::config::Contract;
 use crate::ledger::{AsRead, Entry, Ledger};
 use crate::model::decision::Mode;
 use crate::model::{Column, Error, Result};
+use crate::read::parts::Means;
 use crate::read::{Open, Reading, Tally};
 
 #[derive(Clone)]
@@ -29,12 +30,12 @@ impl Recalled {
     /// Reads the rows, with as many calls of `pass` as that takes.
     pub fn read(
         &self,
-        limits: Limits,
+        means: &Means,
         open: &Open,
         mut pass: impl FnMut(&mut Reading, &[Column]) -> Result<Option<Tally>>,
     ) -> Result<()> {
         let mut reading =
-            Reading::open(self.job(open).request(limits), self.as_read.known.as_ref())?;
+            Reading::open(self.job(open).request(means), self.as_read.known.as_ref())?;
         let narrow = |column: Column| {
             let narrowed = self.as_read.narrowed.iter().find(|(offered, _)| *offered == column);
             narrowed.map_or(column, |(_, read)| read.clone())

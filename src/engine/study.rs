@@ -57,8 +57,9 @@ pub struct Study<'a> {
 
 impl<'a> Study<'a> {
     pub fn open(view: View<'a>, job: Job<'a>, aim: Aim<'a>) -> Result<Self> {
-        let target = Target::find(view, view.table(job)?)?;
-        let request = job.request(view.project.settings.limits);
+        let mut target = Target::find(view, view.table(job)?)?;
+        target.number_on(&job.contract.terms, aim)?;
+        let request = job.request(&view.project.means);
         let reading = Reading::open(request, target.known().as_ref())?;
         Ok(Self { view, job, aim, target, reading })
     }

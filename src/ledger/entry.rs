@@ -112,7 +112,7 @@ pub struct Entry {
 impl Entry {
     pub(super) const COLUMNS: &str = "id, queue, arrival, contract, table_name, status, reason, \
         rows_read, rows_loaded, rows_dropped, rows_rejected, warnings, settled, received_at, \
-        published_at, rules, decided_by, decided_at";
+        published_at, rules, decided_by, decided_at, members";
 
     pub fn new(
         queue: Queue,
@@ -175,6 +175,7 @@ impl Entry {
             rules: from_json(&row.text(15))?,
             decided_by: row.optional(16),
             decided_at: time(row, 17),
+            members: from_json(&row.text(18))?,
             ..entry.load
         };
         Ok(entry)

@@ -105,9 +105,10 @@ _ => None,
         self.sql.execute(
             "UPDATE _loadgate_loads SET arrival = $2, contract = $3, table_name = $4, rows_read = $5,
                 rows_loaded = $6, rows_dropped = $7, rows_rejected = $8, warnings = $9, settled = $10,
-                rules = $11, as_read = $12
+                rules = $11, as_read = $12, members = $13
             WHERE id = $1",
-params![id, to_json(&entry.arrived)?, &entry.contract, &load.table, load.rows_read, load.rows_loaded, load.rows_dropped, load.rows_rejected, to_json(&load.warnings)?, to_json(&load.settled)?, to_json(&load.rules)?, as_read.map(to_json).transpose()?])?;
+params![id, to_json(&entry.arrived)?, &entry.contract, &load.table, load.rows_read, load.rows_loaded, load.rows_dropped, load.rows_rejected, to_json(&load.warnings)?, to_json(&load.settled)?, to_json(&load.rules)?, as_read.map(to_json).transpose()?,
+                to_json(&load.members)?])?;
         let reject = |reject: &Reject| {
             let Reject { file, line, column, value, reason, row } = reject;
             params![file, *line, column.as_ref(), value.as_ref(), reason, row].to_vec()

@@ -30,6 +30,7 @@ CREATE TABLE _loadgate_loads (
     warnings TEXT NOT NULL DEFAULT '[]',
     settled TEXT NOT NULL DEFAULT '{}',
     rules TEXT NOT NULL DEFAULT '[]',
+    members TEXT NOT NULL DEFAULT '[]',
     -- What it takes to read its rows again exactly, and the figures of its checks.
     as_read TEXT,
     -- What a rollback needs; null once there can be none.

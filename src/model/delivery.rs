@@ -45,13 +45,19 @@ impl NameFacts {
 }
 
 /// One archived file of a load.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Delivered {
     /// Below the source, or as it was given to `load`.
     pub path: String,
     pub sha256: String,
     pub size: u64,
     pub facts: NameFacts,
+    /// The members and sheets that are this load's, where others go to other tables.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub only: Vec<String>,
+    /// Its section of the `Schema.ini` that lay beside it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<String>,
 }
 
 impl Delivered {

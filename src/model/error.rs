@@ -103,7 +103,7 @@ impl std::error::Error for Error {}
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self::failed(error)
+        error.downcast().unwrap_or_else(Self::failed)
     }
 }
 

@@ -105,6 +105,8 @@ pub struct Load {
     pub checks: Vec<CheckResult>,
     /// How often each rule fired.
     pub rules: Vec<RuleCount>,
+    /// For an archive or a workbook, what became of each of its files and sheets.
+    pub members: Vec<Member>,
     /// The first 20 rejects.
     pub rejects: Vec<Reject>,
     /// What the contract left open and the file settled, such as its delimiter.
@@ -174,4 +176,20 @@ pub struct RuleCount {
     pub name: String,
     /// The fields that it set, or the rows that it dropped.
     pub fired: u64,
+}
+
+/// A file inside an archive, or a sheet.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Member {
+    /// Such as `north.csv`, or `book.xlsx[Sales]`.
+    pub name: String,
+    /// It is hidden or was not asked for, and so was not read.
+    pub skipped: bool,
+    /// Its data rows. Those that are not loaded or dropped are rejects.
+    pub rows_read: u64,
+    /// Its good rows.
+    pub rows_loaded: u64,
+    /// Its rows that were left out because the contract says so.
+    pub rows_dropped: u64,
 }

@@ -110,7 +110,11 @@ impl<'a> Matcher<'a> {
             None => format!("if {first} may be absent, set optional = true on it"),
         };
         let found = list(headers.iter().map(|header| quoted(header)));
-        let message = format!("the header lacks the column {} (it has {found})", list(missing));
+        let message = format!(
+            "the header lacks the column{} {} (it has {found})",
+            if missing.len() > 1 { "s" } else { "" },
+            list(missing)
+        );
         Err(Error::refused(message).with_hint(hint))
     }
 

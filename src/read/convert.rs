@@ -1,39 +1,14 @@
 //! Turns one block of records into typed rows and rejects. This is the hot loop.
 
-use super::delimited::{Block, Blocks, Flaw, Head, Record, Records};
 use super::keys::Repeats;
+use super::layout::{Block, Blocks, Cut, Flaw, Head, Record, Records};
 use super::rules::Binding;
+use super::slot::{Row, Slot, Trouble, Trust};
 use super::totals::Summed;
-use super::values::datetime::{self, Day};
-use super::values::{Fault, Parser, Scratch, is_any_number, is_true_or_false, number};
+use super::values::{Local, Scratch, number};
 use crate::config::Duplicates;
-use crate::model::wording::{count, quoted};
-use crate::model::{Batch, Cell, ColumnType, Error, Position, Reject, Result, Span, Sum};
-
-/// How one column of one file is filled.
-pub struct Slot {
-    pub name: String,
-    /// Past the row's end if the column is not in the file.
-    pub field: usize,
-    pub parser: Parser,
-    /// The text of its meta value or default.
-    pub fallback: Option<String>,
-    /// Why it may not be empty.
-    pub required: Option<Fault>,
-    pub trust: Trust,
-}
-
-/// How far the column's type and spelling, settled from a sample, can be relied on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trust {
-    Certain,
-    /// A value in another convention calls for a survey.
-    Spelling,
-    /// So does any value that inference would have given another type.
-    Type,
-    /// The sample had no value, so any value does.
-    Nothing,
-}
+use crate::model::wording::count;
+use crate::model::{Batch, Cell, Error, Position, Reject, Result, Span, Sum};
 
 pub struct Converter<'a> {
     pub file: usize,
@@ -41,6 +16,7 @@ pub struct Converter<'a> {
     pub head: &'a Head,
     pub slots: Vec<Slot>,
     pub nulls: &'a [String],
+    pub local: &'a Local,
     pub row_number: Vec<usize>,
     pub key: &'a [usize],
     pub repeats: Option<&'a Repeats>,
@@ -67,13 +43,6 @@ pub struct Converted {
     pub doubt: bool,
 }
 
-enum Trouble {
-    Value(usize, Fault),
-    Doubt,
-    /// A rule drops the row.
-    Dropped,
-}
-
 /// What a rule's binding sets.
 struct Setting {
     text: Span,
@@ -86,13 +55,15 @@ impl Converter<'_> {
         let mut out = Converted::default();
         let Batch { text, made, cells, positions, width, .. } = &mut out.batch;
         (*text, *width) = (block.text, self.slots.len());
-        let mut row = Row { text, made, scratch: Scratch::default() };
+        let dialect = &self.head.dialect;
+        let mut row = Row { text, made, dialect, scratch: Scratch::default() };
         let fallbacks = self.fallbacks(&mut row)?;
         let (settings, mut mended) = (self.settings(&mut row)?, Vec::new());
         out.fired.resize(self.rules.len(), 0);
         out.sums.resize(self.summed.len(), Sum::default());
-        // The quick path does not look for NULs.
-        let plain = memchr::memchr(0, text.as_bytes()).is_none();
+        // The quick path does not look for NULs, or for the tags of cells.
+        let plain =
+            memchr::memchr(0, text.as_bytes()).is_none() && !matches!(dialect.cut, Cut::Cells(_));
         let expected_rows = block.place.lines as usize + 1;
         cells.reserve(expected_rows.min(text.len() / self.head.width + 1) * self.slots.len());
         positions.reserve(expected_rows);
@@ -114,7 +85,7 @@ impl Converter<'_> {
                 column,
                 value,
                 reason,
-                row: text[record.span.range()].to_owned(),
+                row: dialect.shown(&text[record.span.range()]),
             };
             if let Some(reason) = self.misshapen(&record, &fields)? {
                 out.rejects.push(reject(None, None, reason));
@@ -124,9 +95,14 @@ impl Converter<'_> {
                 out.swallowing = Some(record.line);
             }
             for (summed, sum) in self.summed.iter().zip(&mut out.sums) {
-                let text =
-                    fields.get(summed.field).map_or("", |span| span.text(row.text, row.made));
-                summed.add(text, sum, &mut row.scratch.number);
+                let span = fields.get(summed.field).copied().unwrap_or_default();
+                let is_plain = dialect.tag(row.text, span).is_some();
+                summed.add(
+                    &self.local.number(span.text(row.text, row.made)),
+                    is_plain,
+                    sum,
+                    &mut row.scratch.number,
+                );
             }
             mended.clear();
             let ruled = match self.rules.is_empty() {
@@ -171,7 +147,12 @@ impl Converter<'_> {
                 }
                 Err(Trouble::Value(place, fault)) => {
                     let slot = &self.slots[place];
-                    let reason = slot.parser.explain(fault);
+                    let mut reason = slot.parser.explain(fault);
+                    if let Cut::Cells(cells) = &dialect.cut
+                        && let Some(cell) = cells.name(slot.field, record.line)
+                    {
+                        reason = format!("cell {cell}: {reason}");
+                    }
                     out.rejects.push(reject(Some(slot.name.clone()), value(slot, &row), reason));
                 }
                 Err(Trouble::Dropped) => out.rows_dropped += 1,
@@ -280,7 +261,10 @@ impl Converter<'_> {
                                        inside one must be doubled, or `escape` declared"
                     .to_owned()
             }
-            Some(Flaw::Unclosed) => {
+            Some(Flaw::Short) => "ends before its columns do; if it is a footer, set skip_footer under [format]".to_owned(),
+Some(Flaw::Long) => "is longer than its columns' widths; if those count bytes, set width_unit under [format]".to_owned(),
+Some(Flaw::SplitCharacter) => "has a character across two columns; check `width_unit` and `encoding` under [format]".to_owned(),
+Some(Flaw::Unclosed) => {
                 let message = format!("line {}: a quote is never closed", record.line);
                 return Err(Error::refused(message).with_hint(
                     "the file may have been cut; if quotes are plain data in it, set quote = \"\" \
@@ -352,113 +336,5 @@ impl Converter<'_> {
             }
         }
         Ok(())
-    }
-}
-
-impl Slot {
-    /// The value of a text that the contract or the file's name gives.
-    fn plain(&self, text: &str, row: &mut Row) -> Result<Cell> {
-        if text.is_empty() {
-            return Ok(Cell::Null);
-        }
-        let span = row.make(text);
-        let cell = self.parser.parse_plain(text, span, &mut row.scratch).map_err(|fault| {
-            let (value, reason) = (quoted(text), self.parser.explain(fault));
-            Error::refused(format!("column {}, value {value}: {reason}", self.name))
-        })?;
-        Ok(row.keep(cell))
-    }
-
-    fn is_invalid(&self, place: usize, span: Span, row: &mut Row) -> Result<bool, Trouble> {
-        if !self.parser.kind.is_text()
-            && self.parser.quick(row.bytes(span), row.onward(span), span).is_some()
-        {
-            return Ok(false);
-        }
-        match self.careful(place, span, row) {
-            Err(Trouble::Value(..)) => Ok(true),
-            other => other.map(|_| false),
-        }
-    }
-
-    #[inline(never)]
-    fn careful(&self, place: usize, span: Span, row: &mut Row) -> Result<Cell, Trouble> {
-        let mut scratch = std::mem::take(&mut row.scratch);
-        let parsed = self.parser.parse(row.str(span), span, &mut scratch);
-        let doubt = self.doubts(row.str(span).trim(), parsed, &mut scratch);
-        row.scratch = scratch;
-        match parsed {
-            _ if doubt => Err(Trouble::Doubt),
-            Ok(cell) => Ok(row.keep(cell)),
-            Err(fault) => Err(Trouble::Value(place, fault)),
-        }
-    }
-
-    /// Whether a survey that had seen this value might have settled otherwise.
-    fn doubts(&self, text: &str, parsed: Result<Cell, Fault>, scratch: &mut Scratch) -> bool {
-        let kind = self.parser.kind;
-        match (self.trust, parsed) {
-            (Trust::Certain, _) | (Trust::Spelling, Ok(_)) | (_, Ok(Cell::Null)) => false,
-            (Trust::Nothing, _) | (Trust::Type, Err(_)) => true,
-            (Trust::Spelling, Err(fault)) if kind.is_number() => {
-                fault == Fault::Unreadable && is_any_number(text, &mut scratch.number)
-            }
-            (Trust::Spelling, Err(_)) => datetime::usual(text).is_some_and(|spelled| {
-                matches!(spelled.day, Some(Day::Either(..) | Day::ShortYear))
-            }),
-            (Trust::Type, Ok(_)) => {
-                let decimal = self.parser.convention.marks.decimal as char;
-                let digits = || text.bytes().all(|byte| byte.is_ascii_digit());
-                match kind {
-                    _ if kind.is_number() && number::is_code(text.as_bytes()) => true,
-                    ColumnType::Integer => text.contains([decimal, 'e', 'E']),
-                    ColumnType::Decimal(_) => scratch.number.significant_digits() > 15,
-                    ColumnType::Boolean => !is_true_or_false(text),
-                    ColumnType::Date => text.contains(':') || digits(),
-                    _ => kind.has_date() && digits(),
-                }
-            }
-        }
-    }
-}
-
-/// The text that a row's spans point into.
-struct Row<'a> {
-    text: &'a str,
-    made: &'a mut String,
-    scratch: Scratch,
-}
-
-impl Row<'_> {
-    #[inline(always)]
-    fn bytes(&self, span: Span) -> &[u8] {
-        match self.text.as_bytes().get(span.range()) {
-            Some(bytes) => bytes,
-            None => self.str(span).as_bytes(),
-        }
-    }
-
-    #[inline(always)]
-    fn onward(&self, span: Span) -> &[u8] {
-        self.text.as_bytes().get(span.range().start..).unwrap_or_default()
-    }
-
-    fn str(&self, span: Span) -> &str {
-        span.text(self.text, self.made)
-    }
-
-    fn make(&mut self, text: &str) -> Span {
-        let start = self.text.len() + self.made.len();
-        self.made.push_str(text);
-        Span::new(start, start + text.len())
-    }
-
-    /// Moves a long decimal's digits out of the scratch space.
-    fn keep(&mut self, cell: Cell) -> Cell {
-        let Cell::LongDecimal(_) = cell else { return cell };
-        let digits = std::mem::take(&mut self.scratch.digits);
-        let span = self.make(&digits);
-        self.scratch.digits = digits;
-        Cell::LongDecimal(span)
     }
 }

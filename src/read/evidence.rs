@@ -1,8 +1,8 @@
 //! What a column's values show about its type and its spelling.
 
 use super::values::datetime::{self, Day};
-use super::values::is_true_or_false;
 use super::values::number::{self, Marks, Number};
+use super::values::{Local, is_true_or_false};
 use crate::model::wording::quoted;
 use crate::model::{ColumnType, Position};
 
@@ -90,12 +90,14 @@ impl std::ops::Index<Sort> for Evidence {
 
 impl Evidence {
     /// Looks at a value for what its `declared` type leaves open; with no type, for everything.
+    /// With no `readings` it is spelled plainly, and shows nothing of how the file writes numbers.
     pub fn observe(
         &mut self,
         text: &str,
         position: Position,
         declared: Option<ColumnType>,
-        readings: [Marks; 2],
+        readings: Option<[Marks; 2]>,
+        local: &Local,
         number: &mut Number,
     ) {
         let text = text.trim();
@@ -105,12 +107,12 @@ impl Evidence {
         let mut note = |sort: Sort| self.seen[sort as usize].note(position, text);
         note(Sort::Any);
         if declared.is_none_or(ColumnType::is_number) {
-            observe_number(text, readings, number, &mut self.shapes, &mut note);
+            observe_number(&local.number(text), readings, number, &mut self.shapes, &mut note);
         }
         if declared.is_none_or(ColumnType::has_date) {
             // Inference takes `20240604` for the number that it also is.
             let digits = declared.is_none() && text.bytes().all(|byte| byte.is_ascii_digit());
-            observe_date(datetime::usual(text).filter(|_| !digits), &mut note);
+            observe_date(datetime::usual(&local.date(text)).filter(|_| !digits), &mut note);
         }
         if declared.is_none() && !is_true_or_false(text) {
             note(Sort::NotBoolean);
@@ -130,14 +132,14 @@ impl Evidence {
 
 fn observe_number(
     text: &str,
-    readings: [Marks; 2],
+    readings: Option<[Marks; 2]>,
     number: &mut Number,
     shapes: &mut [Shape; 2],
     note: &mut impl FnMut(Sort),
 ) {
     let mut exponent = false;
     let [point, comma] = [0, 1].map(|index| {
-        let is_number = number.read(text, readings[index]);
+        let is_number = number.read(text, readings.map_or(Marks::PLAIN, |marks| marks[index]));
         if is_number {
             let shape = &mut shapes[index];
             exponent = number.exponent;
@@ -150,6 +152,7 @@ fn observe_number(
     });
     match (point, comma) {
         (false, false) => return note(Sort::NotNumber),
+        _ if readings.is_none() => {}
         (true, false) => note(Sort::PointOnly),
         (false, true) => note(Sort::CommaOnly),
         _ if text.contains(',') => note(Sort::EitherComma),

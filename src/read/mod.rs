@@ -7,14 +7,19 @@
 
 mod columns;
 mod convert;
-mod delimited;
 mod evidence;
+#[cfg(test)]
+mod fuzz;
 pub mod keys;
+mod layout;
 mod lint;
 mod parallel;
+pub mod parts;
 mod pass;
+mod pieces;
 mod rules;
 mod settle;
+mod slot;
 mod survey;
 mod text;
 mod totals;
@@ -27,16 +32,19 @@ use std::io::Read;
 use jiff::Timestamp;
 
 use self::columns::Fields;
-use self::delimited::{Blocks, Head};
 use self::keys::Repeats;
+use self::layout::{Blocks, Head};
 pub use self::lint::lint_values;
+use self::parts::Means;
 pub use self::pass::Tally;
+use self::pieces::Piece;
 use self::settle::Settlement;
 pub use self::settle::readings;
-use self::text::Text;
-pub use self::wanted::Known;
+
+use self::values::Local;
+pub use self::wanted::{Known, ROW_NUMBER};
 use self::wanted::{Origin, Wanted};
-use crate::config::{Limits, Location, Terms};
+use crate::config::{Format, Location, Terms};
 use crate::model::{Capacity, Column, Delivered, Error, Moment, Result};
 
 /// Small enough that a block and its cells stay in a core's cache.
@@ -49,7 +57,7 @@ pub type Open<'a> = dyn Fn(&Delivered) -> Result<Box<dyn Read + Send>> + Sync + 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub terms: &'a Terms,
-    pub limits: Limits,
+    pub means: &'a Means,
     pub files: &'a [Delivered],
     pub open: &'a Open<'a>,
     pub file_date: Moment,
@@ -58,8 +66,17 @@ pub struct Request<'a> {
 
 pub struct Reading<'a> {
     request: Request<'a>,
+    /// The contract's, completed by a `Schema.ini`.
+    format: Format,
+    local: Local,
+    scan_rows: u64,
+    /// The rows that the table already numbers.
+    rows_before: u64,
+    /// The files, members and sheets that are read, and the names of those that are not.
+    pieces: Vec<Piece>,
+    skipped: Vec<String>,
     wanted: Vec<Wanted>,
-    /// One for each file.
+    /// One for each piece.
     shapes: Vec<Shape>,
     settlement: Settlement,
     /// The settlement comes from a sample, and later rows may overturn it.
@@ -71,7 +88,7 @@ pub struct Reading<'a> {
     warnings: Vec<String>,
 }
 
-/// Where one file's data and columns are.
+/// Where one piece's data and columns are.
 struct Shape {
     head: Head,
     fields: Fields,
@@ -85,6 +102,12 @@ impl<'a> Reading<'a> {
     pub fn open(request: Request<'a>, known: Option<&Known>) -> Result<Self> {
         let mut reading = Self {
             request,
+            format: request.terms.format.clone(),
+            local: Local::default(),
+            scan_rows: request.terms.infer.scan_rows,
+            rows_before: known.map_or(0, |known| known.rows_before),
+            pieces: Vec::new(),
+            skipped: Vec::new(),
             wanted: wanted::from_contract(request.terms, known),
             shapes: Vec::new(),
             settlement: Settlement::default(),
@@ -93,7 +116,8 @@ impl<'a> Reading<'a> {
             repeats: None,
             warnings: Vec::new(),
         };
-        for index in 0..request.files.len() {
+        reading.find_pieces()?;
+        for index in 0..reading.pieces.len() {
             reading.read_shape(index, known).map_err(|error| reading.blame(index, error))?;
         }
         reading.drop_ignored();
@@ -123,7 +147,13 @@ impl<'a> Reading<'a> {
     /// What the contract left open and the files settled.
     pub fn settled(&self) -> BTreeMap<String, String> {
         let heads = self.shapes.iter().rev().flat_map(|shape| &shape.head.settled);
-        heads.chain(&self.settlement.settled).map(|(k, v)| (k.clone(), v.clone())).collect()
+        let all = heads.chain(&self.settlement.settled).map(|(k, v)| (k.clone(), v.clone()));
+        let sheet = self.pieces[0].part.sheet.as_ref().filter(|_| self.format.sheet.is_none());
+        let schema = self.pieces[0]
+            .described
+            .as_ref()
+            .map(|_| ("layout".to_owned(), "Schema.ini".to_owned()));
+        all.chain(sheet.map(|(name, _)| ("sheet".to_owned(), name.clone()))).chain(schema).collect()
     }
 
     /// The text above each file's header.
@@ -135,18 +165,12 @@ impl<'a> Reading<'a> {
         [&self.warnings[..], &self.settlement.warnings].concat()
     }
 
-    fn text(&self, index: usize) -> Result<Text> {
-        let declared = self.request.terms.format.encoding.map(|encoding| encoding.0);
-        let bytes = (self.request.open)(&self.request.files[index])?;
-        Ok(Text::new(bytes, declared.unwrap_or(encoding_rs::UTF_8)))
-    }
-
     fn blocks(&self, index: usize) -> Result<Blocks<'_>> {
         let head = &self.shapes[index].head;
         // A narrow file under a wide contract makes many cells of few bytes.
         let spread = self.wanted.len().div_ceil(head.width * 4);
         Ok(Blocks {
-            source: self.text(index)?,
+            source: self.text(&self.pieces[index])?,
             dialect: &head.dialect,
             rest: String::new(),
             line: head.data_line,
@@ -161,18 +185,19 @@ impl<'a> Reading<'a> {
 
     fn record_bytes(&self) -> usize {
         // Spans are 32 bits wide, and a block may be twice its longest record.
-        self.request.limits.record_bytes.min(1 << 29) as usize
+        self.request.means.limits.record_bytes.min(1 << 29) as usize
     }
 
     fn is_small(&self, index: usize) -> bool {
-        self.request.files[index].size < BLOCK_BYTES as u64
+        self.pieces[index].size < BLOCK_BYTES as u64
     }
 
-    /// Names the file in an error, if the load has several.
+    /// Names the piece in an error, unless it is the load's one file.
     fn blame(&self, index: usize, error: Error) -> Error {
-        match self.request.files {
-            [_] => error,
-            files => error.at(&files[index].path),
+        match (self.request.files, &self.pieces[index]) {
+            ([file], piece) if piece.path == file.path => error,
+            ([_], piece) => error.at(piece.part.name()),
+            (_, piece) => error.at(&piece.path),
         }
     }
 }

@@ -2,16 +2,17 @@
 
 use std::ops::ControlFlow;
 
-use super::convert::{Converted, Converter, Slot, Trust};
-use super::delimited::Block;
+use super::convert::{Converted, Converter};
 use super::keys::{KeyIndex, KeyedRow, hash_rows};
+use super::layout::Block;
 use super::parallel::map_in_order;
+use super::slot::{Slot, Trust};
 use super::values::number::Marks;
 use super::values::{Fault, Parser};
 use super::{Origin, Reading};
 use crate::config::{EmptyKeys, Meta};
 use crate::model::wording::shortened;
-use crate::model::{Cell, Column, Prepare, Reject, Result, Sink, Sum};
+use crate::model::{Cell, Column, Member, Prepare, Reject, Result, Sink, Sum};
 
 /// What became of each row.
 #[derive(Debug, Default)]
@@ -23,6 +24,7 @@ pub struct Tally {
     /// The first of them, with long text cut short.
     pub rejects: Vec<Reject>,
     pub warnings: Vec<String>,
+    pub members: Vec<Member>,
     /// The text below each file's data.
     pub footers: Vec<String>,
     /// How often each rule fired.
@@ -81,6 +83,7 @@ impl Reading<'_> {
         let mut swallowing = None;
         tally.fired.resize(self.request.terms.rules.len(), 0);
         for file in 0..self.shapes.len() {
+            let before = [tally.rows_read, tally.rows_loaded, tally.rows_dropped];
             let converter = self.converter(file, columns, &key, &row_number)?;
             tally.marks = converter.summed.iter().map(|summed| summed.marks).collect();
             let parse = |mut block: Block| {
@@ -99,7 +102,7 @@ impl Reading<'_> {
                 for &place in &row_number {
                     for cell in batch.cells.iter_mut().skip(place).step_by(batch.width) {
                         if let Cell::Integer(number) = cell {
-                            *number += tally.rows_read as i64;
+                            *number += (self.rows_before + tally.rows_read) as i64;
                         }
                     }
                 }
@@ -127,8 +130,21 @@ impl Reading<'_> {
                 self.settle_from_rows(u64::MAX)?;
                 return Ok(None);
             }
+            let name = self.member_name(self.pieces[file].file, &self.pieces[file].part.name());
+            tally.members.extend((!self.pieces[file].part.name().is_empty()).then(|| Member {
+                name,
+                skipped: false,
+                rows_read: tally.rows_read - before[0],
+                rows_loaded: tally.rows_loaded - before[1],
+                rows_dropped: tally.rows_dropped - before[2],
+            }));
         }
         self.tentative = false;
+        tally.members.extend(self.skipped.iter().map(|name| Member {
+            name: name.clone(),
+            skipped: true,
+            ..Member::default()
+        }));
         if seeks_repeats && !self.repeats.insert(index.repeats(table.duplicates)?).rows.is_empty() {
             return Ok(None);
         }
@@ -153,10 +169,13 @@ impl Reading<'_> {
         let slot = |(place, column): (usize, &Column)| {
             let wanted = &self.wanted[place];
             let strict_key = key.contains(&place) && terms.table.empty_keys == EmptyKeys::Reject;
+            let mut parser = Parser::new(column, &wanted.spec, self.settlement.columns[place].1);
+            parser.local = self.local.clone();
             Ok(Slot {
                 name: column.name.clone(),
                 field: shape.fields.get(&place).copied().unwrap_or(usize::MAX),
-                parser: Parser::new(column, &wanted.spec, self.settlement.columns[place].1),
+                plain: parser.plain(),
+                parser,
                 fallback: match &wanted.spec.meta {
                     Some(meta) => Some(self.meta_text(meta, column.kind, file)?),
                     None => wanted.spec.default.clone().map(|default| default.0),
@@ -164,7 +183,7 @@ impl Reading<'_> {
                 required: (column.capacity.not_null.then_some(Fault::Empty))
                     .or(strict_key.then_some(Fault::EmptyKey)),
                 trust: match wanted.origin {
-                    _ if !self.tentative || !wanted.is_open(&terms.format) => Trust::Certain,
+                    _ if !self.tentative || !wanted.is_open(&self.format) => Trust::Certain,
                     Origin::Declared => Trust::Spelling,
                     Origin::Inferred if self.unseen[place] => Trust::Nothing,
                     _ if column.kind.is_text() => Trust::Certain,
@@ -174,10 +193,11 @@ impl Reading<'_> {
         };
         Ok(Converter {
             file,
-            path: &self.request.files[file].path,
+            path: &self.pieces[file].path,
             head: &shape.head,
             slots: columns.iter().enumerate().map(slot).collect::<Result<_>>()?,
             nulls: &terms.format.null,
+            local: &self.local,
             row_number: row_number.to_vec(),
             key,
             repeats: self.repeats.as_ref().filter(|repeats| !repeats.rows.is_empty()),

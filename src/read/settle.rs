@@ -26,7 +26,16 @@ pub fn declared_marks(format: &Format) -> Option<Marks> {
         Thousands::Only(',') => Some('.'),
         _ => None,
     };
-    format.decimal.or(implied).map(|decimal| Marks { decimal: decimal as u8, thousands })
+    match (format.decimal.or(implied), format.locale) {
+        (Some(decimal), _) => Some(Marks { decimal: decimal as u8, thousands }),
+        // Where thousands are set apart by spaces, `1.234` is no number.
+        (None, Some(locale))
+            if thousands == Thousands::Any && !locale.groups_with_punctuation() =>
+        {
+            Some(Marks { decimal: locale.decimal() as u8, thousands: Thousands::Neutral })
+        }
+        (None, locale) => Some(Marks { decimal: locale?.decimal() as u8, thousands }),
+    }
 }
 
 fn thousands(format: &Format) -> Thousands {
@@ -64,7 +73,7 @@ pub fn settle(
             Origin::Declared => column.kind,
             _ => infer(column, seen, &marks, &order, &mut settlement.warnings),
         };
-        let mut convention = Convention { order: format.date_order, ..Convention::PLAIN };
+        let mut convention = Convention { order: format.date_order(), ..Convention::PLAIN };
         let blame = |error: Error| error.at(format_args!("column {}", column.name));
         if kind.is_number() {
             convention.marks = marks.map_err(blame)?;
@@ -90,7 +99,7 @@ pub fn settle(
             }
         } else if kind.has_date() {
             convention.order = order.map_err(blame)?;
-            if let (None, Some(order)) = (format.date_order, convention.order) {
+            if let (None, Some(order)) = (format.date_order(), convention.order) {
                 let word = if order == DateOrder::Dmy { "dmy" } else { "mdy" };
                 settlement.settled.insert(format!("{}.date_order", column.name), word.to_owned());
             }
@@ -166,7 +175,7 @@ impl File<'_> {
                  and %d the day"));
         }
         let doubt = match (day.any(), month.any()) {
-            _ if self.format.date_order.is_some() => return Ok(self.format.date_order),
+            _ if self.format.date_order().is_some() => return Ok(self.format.date_order()),
             (true, false) => return Ok(Some(DateOrder::Dmy)),
             (false, true) => return Ok(Some(DateOrder::Mdy)),
             (false, false) if !either.any() => return Ok(None),

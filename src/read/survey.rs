@@ -2,8 +2,8 @@
 
 use std::ops::ControlFlow;
 
-use super::delimited::{Block, Records};
 use super::evidence::{Evidence, Sort};
+use super::layout::{Block, Records, Tag};
 use super::parallel::map_in_order;
 use super::rules::Binding;
 use super::settle::{declared_marks, readings, settle};
@@ -26,11 +26,11 @@ impl Reading<'_> {
     pub(super) fn settle_from_sample(&mut self) -> Result<()> {
         let terms = self.request.terms;
         let mut evidence = vec![Evidence::default(); self.wanted.len()];
-        if !self.wanted.iter().any(|wanted| wanted.is_open(&terms.format)) {
+        if !self.wanted.iter().any(|wanted| wanted.is_open(&self.format)) {
             return self.settle(&evidence);
         }
-        if terms.columns.is_empty() && terms.infer.scan_rows > 0 {
-            return self.settle_from_rows(terms.infer.scan_rows);
+        if terms.columns.is_empty() && self.scan_rows > 0 {
+            return self.settle_from_rows(self.scan_rows);
         }
         let mut whole = self.shapes.len() == 1;
         if let Some(block) = self.blocks(0)?.next() {
@@ -78,14 +78,14 @@ impl Reading<'_> {
 
     fn settle(&mut self, evidence: &[Evidence]) -> Result<()> {
         let delimiter = &self.shapes[0].head.dialect.delimiter;
-        self.settlement = settle(&self.wanted, evidence, &self.request.terms.format, delimiter)?;
+        self.settlement = settle(&self.wanted, evidence, &self.format, delimiter)?;
         Ok(())
     }
 
     /// The evidence of a block's first `limit` well-shaped rows, and how many there were.
     fn observe(&self, index: usize, block: Block, limit: u64) -> Result<(Vec<Evidence>, u64)> {
         let rules = self.bindings(index)?;
-        let (shape, format) = (&self.shapes[index], &self.request.terms.format);
+        let (shape, format) = (&self.shapes[index], &self.format);
         let open: Vec<_> = (self.wanted.iter().enumerate())
             .filter(|(_, wanted)| wanted.is_open(format))
             .filter_map(|(place, wanted)| {
@@ -101,7 +101,8 @@ impl Reading<'_> {
         while rows < limit
             && let Some(record) = records.next(&mut fields, &mut made)
         {
-            if record.width != head.width || record.flaw.is_some() {
+            let is_blank = || fields.iter().all(|field| field.is_empty());
+            if record.width != head.width || record.flaw.is_some() || is_blank() {
                 continue;
             }
             rows += 1;
@@ -114,8 +115,20 @@ impl Reading<'_> {
                 let text = fields[field].text(&block.text, &made);
                 // What a rule sets is spelled plainly, so it shows a type but not the file's ways.
                 let is_set = declared.is_some() && fields[field].range().start >= ruled;
-                if !is_set && !format.null.iter().any(|null| null == text) {
-                    evidence[place].observe(text, position, declared, readings, &mut number);
+                let tag = head.dialect.tag(&block.text, fields[field]);
+                if !is_set
+                    && tag != Some(Tag::Error)
+                    && !format.null.iter().any(|null| null == text)
+                {
+                    let readings = tag.is_none().then_some(readings);
+                    evidence[place].observe(
+                        text,
+                        position,
+                        declared,
+                        readings,
+                        &self.local,
+                        &mut number,
+                    );
                 }
             }
         }

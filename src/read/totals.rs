@@ -15,10 +15,11 @@ pub struct Summed {
 
 impl Summed {
     /// What is no number adds nothing.
-    pub fn add(self, text: &str, sum: &mut Sum, number: &mut Number) {
-        if let Some((units, scale)) = number::plain(text.as_bytes(), self.marks.decimal) {
+    pub fn add(self, text: &str, is_plain: bool, sum: &mut Sum, number: &mut Number) {
+        let marks = if is_plain { Marks::PLAIN } else { self.marks };
+        if let Some((units, scale)) = number::plain(text.as_bytes(), marks.decimal) {
             sum.add_units(units, scale);
-        } else if number.read(text.trim(), self.marks) {
+        } else if number.read(text.trim(), marks) {
             sum.add(number.exact());
         }
     }
@@ -32,7 +33,7 @@ impl Reading<'_> {
             if let Some(&(_, field)) = shape.ignored.iter().find(|(ignored, _)| ignored == name) {
                 let mut settled = self.settlement.columns.iter().map(|(_, it)| it.marks);
                 let comma = settled.find(|marks| marks.decimal == b',');
-                return Ok(Summed { field, marks: comma.unwrap_or(readings(&terms.format)[0]) });
+                return Ok(Summed { field, marks: comma.unwrap_or(readings(&self.format)[0]) });
             }
             let place = self.places("control", &[name.to_owned()])?[0];
             let field = shape.fields.get(&place).copied().unwrap_or(usize::MAX);

@@ -1,17 +1,19 @@
 //! The columns that a reading fills: declared, remembered from an earlier load, or inferred.
 
+use std::collections::HashMap;
+
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::columns::{Fields, Matcher};
-use super::delimited::Head;
+use super::layout::{Cut, Head};
 
 use super::{Reading, Shape};
-use crate::config::{ColumnSpec, ExtraColumns, Meta, Terms};
-use crate::model::wording::{list, quoted, suggestion};
+use crate::config::{ColumnSpec, ExtraColumns, Like, Meta, Terms};
+use crate::model::wording::{count, list, quoted, suggestion};
 use crate::model::{ColumnType, Error, KnownColumn, Moment, Result, distinct_names};
 
-const ROW_NUMBER: &str = "row_number";
+pub const ROW_NUMBER: &str = "row_number";
 
 pub struct Wanted {
     pub name: String,
@@ -34,6 +36,8 @@ pub struct Known {
     pub columns: Vec<KnownColumn>,
     /// The table is not loadgate's, so its types stay as they are.
     pub fixed: bool,
+    /// The highest row number in the table, where those are its key.
+    pub rows_before: u64,
 }
 
 impl Wanted {
@@ -57,8 +61,21 @@ pub fn from_contract(terms: &Terms, known: Option<&Known>) -> Vec<Wanted> {
         kind: terms.type_of(spec),
         origin: Origin::Declared,
     };
+    let alike = |column: &Like| {
+        let mut wanted =
+            Wanted::inferred(column.name.clone(), column.header.as_deref().unwrap_or(""));
+        if let Some(kind) = column.kind {
+            (wanted.kind, wanted.origin) = (kind, Origin::InferredBefore);
+        }
+        wanted
+    };
     let Some(known) = known.filter(|_| terms.columns.is_empty()) else {
-        return terms.columns.iter().map(declared).collect();
+        return terms
+            .columns
+            .iter()
+            .map(declared)
+            .chain(terms.infer.like.iter().map(alike))
+            .collect();
     };
     let remembered = |column: &KnownColumn| {
         if column.row_number
@@ -77,28 +94,47 @@ pub fn from_contract(terms: &Terms, known: Option<&Known>) -> Vec<Wanted> {
 }
 
 impl Reading<'_> {
-    fn matcher(&self) -> Matcher<'_> {
-        Matcher::new(self.wanted.iter().map(|wanted| (wanted.name.as_str(), &wanted.spec)))
+    /// None while the columns are not known.
+    pub(super) fn matcher(&self) -> Option<Matcher<'_>> {
+        let columns = self.wanted.iter().map(|wanted| (wanted.name.as_str(), &wanted.spec));
+        (!self.wanted.is_empty()).then(|| Matcher::new(columns))
     }
 
-    /// Reads one file's header, and finds each column in it.
+    /// Reads one piece's header, and finds each column in it.
     pub(super) fn read_shape(&mut self, index: usize, known: Option<&Known>) -> Result<()> {
-        let terms = self.request.terms;
-        let matcher = (!self.wanted.is_empty()).then(|| self.matcher());
-        let head = Head::read(self.text(index)?, terms, matcher.as_ref(), self.request.limits)?;
-        let mut fields = match matcher {
+        let (terms, piece, matcher) = (self.request.terms, &self.pieces[index], self.matcher());
+        let described = piece.described.as_ref().map_or(Ok(Vec::new()), |it| it.0.specs())?;
+        let mut head = self.head(piece, matcher.as_ref().filter(|_| described.is_empty()))?;
+        let positional = described.is_empty()
+            && (self.format_of(piece).header_rows() == 0
+                || matches!(head.dialect.cut, Cut::Widths(_)));
+        let mut specs = HashMap::new();
+        for (field, name, spec) in described {
+            if field >= head.width {
+                return Err(Error::refused(format!(
+                    "Schema.ini names column {}, and the rows have {}",
+                    field + 1,
+                    count(head.width as u64, "field")
+                )));
+            }
+            head.headers.resize(head.headers.len().max(field + 1), String::new());
+            name.clone_into(&mut head.headers[field]);
+            specs.insert(field, spec);
+        }
+        let mut fields: Fields = match matcher {
             None => {
                 let numbered = terms.infer.row_numbers.then_some(ROW_NUMBER);
                 let names = distinct_names(&head.headers, numbered).into_iter().zip(&head.headers);
                 self.wanted = names.map(|(name, header)| Wanted::inferred(name, header)).collect();
                 (0..head.headers.len()).map(|field| (field, field)).collect()
             }
-            Some(matcher) if terms.format.header_rows() == 0 => {
-                matcher.by_position(head.headers.len())
-            }
+            Some(matcher) if positional => matcher.by_position(head.headers.len()),
             Some(matcher) => matcher.by_name(&head.headers).map_err(|error| {
                 let error = error.at(format_args!("line {}", head.header_line));
                 match terms.columns.is_empty() {
+                    true if piece.part.sheet.is_some() && self.pieces.len() > 1 => error.with_hint(
+                        "--sheet reads one sheet, and with no --table each has a table of its own",
+                    ),
                     true => error.with_hint(
                         "the table's columns are settled: load this file into another table \
                          (--table), or write a contract (`loadgate init`) that allows for it",
@@ -107,6 +143,14 @@ impl Reading<'_> {
                 }
             })?,
         };
+        for (place, spec) in
+            fields.iter().filter_map(|(place, field)| Some((*place, specs.remove(field)?)))
+        {
+            let wanted = &mut self.wanted[place];
+            (wanted.kind, wanted.origin, wanted.spec.format) =
+                (terms.type_of(&spec), Origin::Declared, spec.format);
+        }
+        let told = self.warnings.len();
         self.take_extra_columns(&head, &mut fields)?;
         let numbered = self.wanted.iter().any(|wanted| wanted.spec.meta == Some(Meta::RowNumber));
         if terms.columns.is_empty() && terms.infer.row_numbers && !numbered {
@@ -123,6 +167,9 @@ impl Reading<'_> {
             self.warnings.extend((!lacking.is_empty()).then_some(warning));
         }
         self.warnings.extend(head.warnings.iter().cloned());
+        for at in told..self.warnings.len() {
+            self.warnings[at] = self.blame(index, Error::held(&self.warnings[at])).to_string();
+        }
         self.shapes.push(Shape { head, fields, ignored: Vec::new() });
         Ok(())
     }
@@ -135,11 +182,12 @@ impl Reading<'_> {
             "" => format!("number {}", field + 1),
             header => quoted(header),
         }));
+        let (s, was) = if extra.len() > 1 { ("s", "were") } else { ("", "was") };
         match self.request.terms.format.extra_columns {
             _ if extra.is_empty() => {}
             ExtraColumns::Ignore => {}
             ExtraColumns::Warn => self.warnings.push(format!(
-                "the column {shown} was not loaded; extra_columns can \"add\", \"ignore\" or \
+                "the column{s} {shown} {was} not loaded; extra_columns can \"add\", \"ignore\" or \
                  \"refuse\" such columns"
             )),
             ExtraColumns::Refuse => {
@@ -204,13 +252,21 @@ impl Reading<'_> {
 
     /// The text that a meta column has throughout one file.
     pub(super) fn meta_text(&self, meta: &Meta, kind: ColumnType, index: usize) -> Result<String> {
-        let file = &self.request.files[index];
+        let piece = &self.pieces[index];
+        let file = &self.request.files[piece.file];
         let spell = |moment: Moment| {
             let timed = kind != ColumnType::Date && (moment.timed || kind.has_date());
             Moment { timed, ..moment }.to_string()
         };
         Ok(match meta {
-            Meta::FileName => file.file_name().to_owned(),
+            Meta::FileName => piece
+                .part
+                .member
+                .rsplit('/')
+                .next()
+                .filter(|it| !it.is_empty())
+                .unwrap_or(file.file_name())
+                .to_owned(),
             Meta::FileDate => spell(self.request.file_date),
             Meta::RowNumber => "0".to_owned(),
             Meta::LoadedAt => {

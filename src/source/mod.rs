@@ -68,7 +68,8 @@ pub trait Source: Send + Sync {
 /// Whether a file's name shows that it is unfinished, or some program's own.
 pub fn is_never_data(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
-    [".", "~$"].iter().any(|start| name.starts_with(start))
+    name == "schema.ini"
+        || [".", "~$"].iter().any(|start| name.starts_with(start))
         || [".tmp", ".part", ".filepart"].iter().any(|end| name.ends_with(end))
 }
 

@@ -160,3 +160,60 @@ fn thin_evidence_never_changes_a_value_silently() {
     site.feed("replace", "columns = { at = { type = 'time', format = '%H%M%S' } }");
     assert_eq!(reject_lines(&site.send("e.csv", "at\n160059\n100060\n", "held")), [3]);
 }
+
+#[test]
+fn a_locale_gives_marks_months_words_and_currency() {
+    let cases = [
+        ("fr-FR", "04/06/2024;1 234,5 €;Oui\n1er août 2024;-2,500;non\n"),
+        ("de-DE", "04.06.2024;1.234,5;JA\n1. Aug. 2024;-2,5 €;nein\n"),
+        ("en-US", "06/04/2024;$1,234.50;yes\nAugust 1, 2024;($2.500);no\n"),
+        ("es", "4 de junio de 2024;1.234,5;sí\n01/08/2024;-2,5;no\n"),
+    ];
+    for (locale, rows) in cases {
+        let contract = format!(
+            "format.locale = '{locale}'\ncolumns = {{ due = 'date', qty = 'decimal', ok = 'boolean' }}"
+        );
+        all_read_as(
+            &contract,
+            "select due, qty, ok from t",
+            &["2024-06-04|1234.5|1", "2024-08-01|-2.5|0"],
+            &[format!("due;qty;ok\n{rows}").as_bytes()],
+        );
+    }
+    let site = Site::new();
+    site.feed("replace", "format.locale = 'fr-FR'");
+    let load = site.send("a.csv", "id;qty\n1;1.234\n2;$5\n", "held");
+    assert_eq!(reject_lines(&load), [2, 3]);
+    mentions(&load["rejects"][1], &["currency"]);
+}
+
+#[test]
+fn an_unusual_delimiter_is_found() {
+    let files = ["||", "~|~", "^", "\u{1}", ";;"]
+        .map(|mark| format!("Note: stock\n{}", A.replace(',', mark)));
+    all_read_as(
+        "",
+        "select id, qty from t",
+        &["1|5", "2|7"],
+        &files.each_ref().map(String::as_bytes),
+    );
+}
+
+#[test]
+fn every_encoding_can_be_declared() {
+    let cases: [(&str, &[u8], &str); 5] = [
+        ("shift_jis", b"a|b\n\x83\x7c|1\n", "ポ"),
+        ("gb18030", b"a|b\n\x81\x30\x89\x38|1\n", "ß"),
+        ("iso-2022-jp", b"a|b\n\x1b$BF|\x1b(B|1\n", "日"),
+        ("koi8-r", b"a|b\n\xf1|1\n", "Я"),
+        ("utf-16be", b"\0a\0|\0b\0\n\0\xe9\0|\x001", "é"),
+    ];
+    for (label, file, wanted) in cases {
+        all_read_as(
+            &format!("format.encoding = '{label}'\ncolumns = {{ a = 'text', b = 'integer' }}"),
+            "select a from t",
+            &[wanted],
+            &[file],
+        );
+    }
+}

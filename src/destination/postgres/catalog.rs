@@ -23,6 +23,18 @@ pub fn native(kind: ColumnType) -> StoredColumn {
     StoredColumn { declared, base, kind: Some(kind), ..StoredColumn::default() }
 }
 
+/// The type that `format_type` spells so; text for one that a contract does not have.
+pub fn kind_of(declared: &str) -> ColumnType {
+    let sized =
+        declared.strip_prefix("numeric").and_then(|size| format!("decimal{size}").parse().ok());
+    let (before, after) = declared
+        .split_once('(')
+        .map_or((declared, ""), |(a, b)| (a, b.split_once(')').map_or("", |it| it.1)));
+    sized
+        .or(holds(&format!("{before}{after}"), -1).0.filter(|_| declared != "money"))
+        .unwrap_or(ColumnType::TEXT)
+}
+
 /// What a type holds exactly, given its modifier.
 fn holds(base: &str, modifier: i64) -> (Option<ColumnType>, Capacity) {
     let sized = |kind, bits| (Some(kind), Capacity { bits, ..Capacity::default() });

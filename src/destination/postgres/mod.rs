@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use postgres::error::SqlState;
 
 use self::binary::Last;
-pub use self::catalog::native;
+pub use self::catalog::{kind_of, native};
 use self::copy::{Copier, Copy};
 use self::lease::{Heartbeat, RowLease};
 use super::relational::{Clauses, Driver, LINE, Relational, column_definitions};

@@ -22,7 +22,7 @@ pub fn has_text_affinity(declared: &str) -> bool {
 }
 
 /// Follows SQLite's rules of affinity, and then the names that people give to other types.
-fn stored(declared: &str) -> StoredColumn {
+pub fn stored(declared: &str) -> StoredColumn {
     let upper = declared.to_uppercase();
     let kinds = [
         (&["INT"][..], ColumnType::Integer),

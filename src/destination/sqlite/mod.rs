@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use sha2::{Digest, Sha256};
 
-pub use self::catalog::native;
+pub use self::catalog::{native, stored};
 use super::relational::{Clauses, Driver, Relational};
 use super::{Connected, Existing, Lease, Plan, Planned, Purpose};
 use crate::model::{ColumnType, Error, Result, Sink, TableName};

@@ -1,6 +1,6 @@
 //! Holds a load to the totals that its sender states.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 
 use bigdecimal::BigDecimal;
 use sha2::Digest;
@@ -11,11 +11,12 @@ use crate::engine::assess::Job;
 use crate::model::wording::{list, quoted};
 use crate::model::{Result, plain_digits};
 use crate::read::values::number::{Marks, Number};
-use crate::read::{Tally, readings};
+use crate::read::{Reading, Tally, readings};
 
-/// Each total's name and verdict. `preambles` is the text above each file's header.
-pub fn verdicts(job: Job, preambles: &[String], tally: &Tally) -> Vec<(String, Verdict)> {
+/// Each total's name and verdict.
+pub fn verdicts(job: Job, reading: &Reading, tally: &Tally) -> Vec<(String, Verdict)> {
     let Some(control) = &job.contract.terms.control else { return Vec::new() };
+    let preambles = &reading.preambles()[..];
     let (place, texts) = match control.location {
         Location::Trailer => ("trailer", &tally.footers[..]),
         Location::Header => ("header", preambles),
@@ -48,7 +49,7 @@ pub fn verdicts(job: Job, preambles: &[String], tally: &Tally) -> Vec<(String, V
         let (equal, actual) = match control.summed().position(|summed| summed == name) {
             Some(index) => adds_up(job, &stated, &tally.sums[index].value(), tally.marks[index]),
             None if name == "rows" => adds_up(job, &stated, &tally.rows_read.into(), Marks::PLAIN),
-            None => checksums_match(job, control, name, &stated)?,
+            None => checksums_match(job, reading, control, name, &stated)?,
         };
         let says = if stated.is_empty() { "nothing".to_owned() } else { list(&stated) };
         Ok((
@@ -74,15 +75,21 @@ fn adds_up(job: Job, stated: &[&str], actual: &BigDecimal, own: Marks) -> (bool,
 
 fn checksums_match(
     job: Job,
+    reading: &Reading,
     control: &Control,
     name: &str,
     stated: &[&str],
 ) -> Result<(bool, String)> {
-    let mut actual = Vec::new();
-    for file in &job.entry.arrived.files {
-        let bytes = BufReader::with_capacity(1 << 16, (job.open)(file)?);
-        actual.push(checksum(name, bytes, control.location)?);
-    }
+    // A marker speaks of the delivered files, and a line of the text that it is in.
+    let sum = |bytes: Result<Box<dyn Read + Send>>| {
+        checksum(name, BufReader::with_capacity(1 << 16, bytes?), control.location)
+    };
+    let actual: Vec<_> = match control.location {
+        Location::Marker => {
+            job.entry.arrived.files.iter().map(job.open).map(sum).collect::<Result<_>>()?
+        }
+        _ => reading.contents().map(sum).collect::<Result<_>>()?,
+    };
     let canonical = |digits: &str| {
         digits.to_lowercase().trim_start_matches("0x").trim_start_matches('0').to_owned()
     };

@@ -10,11 +10,12 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::place;
-use crate::config::{Check, CheckKind, Limits};
+use crate::config::{Check, CheckKind};
 use crate::engine::recall::Recalled;
 use crate::ledger::AsRead;
 use crate::model::{Batch, Cell, Column, ColumnType, Error, Result, Sum, Tapped, plain_digits};
 use crate::read::Open;
+use crate::read::parts::Means;
 
 /// The ledger keeps a load's figures up to this many groups. Others are worked out again.
 const GROUPS_REMEMBERED: usize = 1000;
@@ -195,7 +196,7 @@ impl Gauge {
 pub fn recall(
     previous: &Recalled,
     measures: &[Option<&Measure>],
-    limits: Limits,
+    means: &Means,
     open: &Open,
 ) -> Vec<Option<Result<Figures>>> {
     let remembered: Vec<_> =
@@ -209,7 +210,7 @@ pub fn recall(
     let mut gauges = Arc::new(Vec::new());
     let read = match lacking().next() {
         None => Ok(()),
-        Some(_) => previous.read(limits, open, |reading, columns| {
+        Some(_) => previous.read(means, open, |reading, columns| {
             gauges = Arc::new(lacking().map(|measure| measure.gauge(columns)).collect());
             let gauges = gauges.clone();
             let tap =

@@ -64,7 +64,7 @@ impl<'a> Gate<'a> {
 
     /// Reads the rows, and runs every check on them.
     pub fn examine(&self, study: &mut Study, route: Route) -> Result<Outcome> {
-        let (limits, open) = (self.view.project.settings.limits, self.job.open);
+        let (means, open) = (&self.view.project.means, self.job.open);
         let compared: Vec<_> = self
             .checks
             .iter()
@@ -73,7 +73,7 @@ impl<'a> Gate<'a> {
         let (compared, mut probes) = (&compared, Arc::default());
         let (outcome, before) = std::thread::scope(|scope| {
             let recall =
-                |previous| scope.spawn(move || figures::recall(previous, compared, limits, open));
+                |previous| scope.spawn(move || figures::recall(previous, compared, means, open));
             let recalling = self.previous.as_ref().map(recall);
             let outcome = study.read_tapped(route, |columns| {
                 probes = Arc::new(self.probes(columns));
@@ -86,9 +86,7 @@ impl<'a> Gate<'a> {
             )
         });
         let mut outcome = outcome?;
-        for (name, verdict) in
-            control::verdicts(self.job, &study.reading.preambles(), &outcome.tally)
-        {
+        for (name, verdict) in control::verdicts(self.job, &study.reading, &outcome.tally) {
             outcome.note_check(name, Severity::Hold, verdict)?;
         }
         let mut queries = query::Queries::new(self);

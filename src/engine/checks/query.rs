@@ -119,7 +119,7 @@ fn stage(gate: &Gate, previous: &Recalled, load: LoadId) -> Result<String> {
     for file in &previous.entry.arrived.files {
         (gate.job.open)(file).map_err(|error| previous.unavailable(&error))?;
     }
-    let staged = previous.read(view.project.settings.limits, gate.job.open, |reading, columns| {
+    let staged = previous.read(&view.project.means, gate.job.open, |reading, columns| {
         plan.columns = columns.iter().map(planned).collect();
         reading.pass(columns, &mut *view.destination.stage(&plan)?, &mut |_| Ok(()))
     });

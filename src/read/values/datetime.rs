@@ -112,7 +112,7 @@ pub fn usual(text: &str) -> Option<Spelled> {
     scan.0.is_empty().then_some(spelled)
 }
 
-const MONTHS: [&str; 12] = [
+pub const MONTHS: [&str; 12] = [
     "january",
     "february",
     "march",

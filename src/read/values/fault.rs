@@ -10,6 +10,8 @@ pub enum Fault {
     Empty,
     EmptyKey,
     Nul,
+    ErrorCell,
+    HasCurrency,
     TooLong,
     NotFinite,
     OutOfRange,
@@ -36,7 +38,9 @@ impl Parser {
                     .into()
             }
             Fault::Nul => "holds a NUL character, which no text may".into(),
-            Fault::TooLong => format!("too long for {kind}"),
+            Fault::ErrorCell => "the cell holds an error; if it means \"no value\", list it in `null` under [format]".into(),
+Fault::HasCurrency => "a number with a currency symbol; set `currency` under [format] to that symbol".into(),
+Fault::TooLong => format!("too long for {kind}"),
             Fault::NotFinite => format!("infinity and NaN are not values of {kind}"),
             Fault::OutOfRange if self.capacity.bits < 64 => {
                 format!("out of range for the table's {}-bit {kind}", self.capacity.bits)

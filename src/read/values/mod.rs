@@ -2,6 +2,7 @@
 
 pub mod datetime;
 mod fault;
+mod local;
 pub mod number;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use jiff::tz::TimeZone;
 
 use self::datetime::{Day, Spelled};
 pub use self::fault::Fault;
+pub use self::local::Local;
 use self::number::{Marks, Number};
 use crate::config::{ColumnSpec, DateOrder};
 use crate::model::{Capacity, Cell, Column, ColumnType, Span, quotient};
@@ -41,6 +43,7 @@ pub struct Parser {
     pub kind: ColumnType,
     pub capacity: Capacity,
     pub convention: Convention,
+    pub local: Local,
     formats: Vec<String>,
     zone: Option<TimeZone>,
     round: bool,
@@ -66,6 +69,7 @@ impl Parser {
         Self {
             kind,
             capacity,
+            local: Local::default(),
             convention,
             formats: spec.format.to_vec(),
             zone: spec.timezone.clone().map(|zone| zone.0),
@@ -127,15 +131,23 @@ impl Parser {
                 _ => Ok(Cell::Text(span)),
             },
             _ if bare.is_empty() => Ok(Cell::Null),
-            ColumnType::Boolean => boolean(bare).map(Cell::Boolean).ok_or(Fault::Unreadable),
+            ColumnType::Boolean => boolean(bare)
+                .or_else(|| self.local.boolean(bare))
+                .map(Cell::Boolean)
+                .ok_or(Fault::Unreadable),
             ColumnType::Integer | ColumnType::Decimal(_) | ColumnType::Float => {
-                self.number(bare, scratch)
+                self.number(&self.local.number(bare), scratch)
             }
             _ if self.has_formats() => {
-                let mut readings = self.formats.iter().filter_map(|f| datetime::formatted(bare, f));
+                let mut readings = self.formats.iter().filter_map(|it| {
+                    match it.contains("%b") || it.contains("%B") {
+                        true => datetime::formatted(&self.local.named(bare, it), it),
+                        false => datetime::formatted(bare, it),
+                    }
+                });
                 self.moment(readings.next().ok_or(Fault::Unreadable)?)
             }
-            _ => self.moment(datetime::usual(bare).ok_or(Fault::Unreadable)?),
+            _ => self.moment(datetime::usual(&self.local.date(bare)).ok_or(Fault::Unreadable)?),
         }
     }
 
@@ -146,15 +158,30 @@ impl Parser {
         span: Span,
         scratch: &mut Scratch,
     ) -> Result<Cell, Fault> {
-        let plain = Self { convention: Convention::PLAIN, formats: Vec::new(), ..self.clone() };
-        plain.parse(text, span, scratch).or_else(|_| self.parse(text, span, scratch))
+        self.plain().parse(text, span, scratch).or_else(|_| self.parse(text, span, scratch))
+    }
+
+    /// The parser of plain spellings, whatever the file's are.
+    pub fn plain(&self) -> Self {
+        Self {
+            convention: Convention::PLAIN,
+            formats: Vec::new(),
+            local: Local::default(),
+            ..self.clone()
+        }
     }
 
     fn number(&self, text: &str, scratch: &mut Scratch) -> Result<Cell, Fault> {
         let Scratch { number, digits } = scratch;
         if !number.read(text, self.convention.marks) {
             let special = number::is_infinite(text) || text.eq_ignore_ascii_case("nan");
-            return Err(if special { Fault::NotFinite } else { Fault::Unreadable });
+            let priced =
+                text.contains(['$', '€', '£', '¥']) && text.contains(|c: char| c.is_ascii_digit());
+            return Err(match (special, priced) {
+                (true, _) => Fault::NotFinite,
+                (_, true) => Fault::HasCurrency,
+                _ => Fault::Unreadable,
+            });
         }
         let scale = match self.kind {
             ColumnType::Integer => Some(0),

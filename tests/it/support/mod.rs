@@ -1,6 +1,7 @@
 //! A scratch project, and short ways to look at what a command did.
 
 mod database;
+mod packing;
 mod server;
 
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use serde_json::Value;
 
 pub use self::database::{Database, postgres_rows};
+pub use self::packing::*;
 pub use self::server::{SHARED, Server};
 
 pub const A: &str = "id,qty\n1,5\n2,7\n";

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::head::{Row, Sample};
+use super::sample::{Row, Sample};
 use crate::config::{ExtraColumns, Format};
 use crate::model::{Error, Result};
 use crate::read::columns::Matcher;

@@ -3,7 +3,7 @@
 use wide::u8x16;
 
 use super::blocks::Place;
-use super::dialect::{Close, Dialect, starts};
+use super::dialect::{Close, Cut, Dialect, starts};
 use crate::model::Span;
 use crate::read::text::{count_lines, line_end, past_line_end};
 
@@ -24,6 +24,10 @@ pub enum Flaw {
     StrayQuote,
     /// The text ends inside a quoted field, or just after an escape.
     Unclosed,
+    /// A line of fixed widths ends too soon, goes on too long, or has a character across two fields.
+    Short,
+    Long,
+    SplitCharacter,
 }
 
 pub struct Records<'a> {
@@ -86,6 +90,9 @@ impl<'a> Records<'a> {
         if self.at >= text.len() {
             return None;
         }
+        if !matches!(self.dialect.cut, Cut::Delimiter) {
+            return Some(self.whole_line(fields, made));
+        }
         let (start, line) = (self.at, self.line);
         let (delimiter, step) =
             (self.dialect.delimiter.as_bytes()[0], self.dialect.delimiter.len());
@@ -115,6 +122,20 @@ impl<'a> Records<'a> {
         self.at = past_line_end(text, end);
         self.line += 1;
         Some(Record { line, span: Span::new(start, end), width, multiline, flaw })
+    }
+
+    #[inline(never)]
+    fn whole_line(&mut self, fields: &mut Vec<Span>, made: &mut String) -> Record {
+        let (end, next) = line_end(self.text.as_bytes(), self.at);
+        let (span, line, mut flaw) = (Span::new(self.at, end), self.line, None);
+        (self.at, self.line) = (next, line + 1);
+        fields.clear();
+        match &self.dialect.cut {
+            Cut::Widths(widths) => flaw = widths.cut(self.text, span, self.dialect.trim, fields),
+            Cut::Cells(cells) => cells.cut(self.text, span, self.dialect.trim, fields, made),
+            Cut::Delimiter => {}
+        }
+        Record { line, span, width: fields.len(), multiline: false, flaw }
     }
 
     /// The first delimiter or line end at or after `from`, else the end of the text.

@@ -8,7 +8,7 @@ use crate::read::text::Text;
 
 fn dialect(delimiter: &str, escape: &str) -> Dialect {
     let [delimiter, quote, escape, comment] = [delimiter, "\"", escape, "#"].map(str::to_owned);
-    Dialect { delimiter, quote, escape, comment, trim: true }
+    Dialect { delimiter, quote, escape, comment, trim: true, cut: Cut::Delimiter }
 }
 
 type Parsed = (u64, Vec<String>, Option<Flaw>);

@@ -1,5 +1,7 @@
 //! The marks of a delimited file, and the one rule for where a quoted field ends.
 
+use super::fixed::Widths;
+use super::grid::{BETWEEN, Cells};
 use crate::config::Format;
 
 #[derive(Clone, Debug)]
@@ -10,6 +12,15 @@ pub struct Dialect {
     pub escape: String,
     pub comment: String,
     pub trim: bool,
+    pub cut: Cut,
+}
+
+/// What tells a line's fields apart.
+#[derive(Clone, Debug)]
+pub enum Cut {
+    Delimiter,
+    Widths(Widths),
+    Cells(Cells),
 }
 
 /// How a quoted field ends.
@@ -33,6 +44,17 @@ impl Dialect {
             quote,
             comment: format.comment.clone().unwrap_or_default(),
             trim: format.trim.unwrap_or(true),
+            cut: Cut::Delimiter,
+        }
+    }
+
+    /// For text in which each line is a record, and quotes mean nothing.
+    pub fn of_lines(format: &Format, cut: Cut) -> Self {
+        Self {
+            quote: String::new(),
+            escape: String::new(),
+            cut,
+            ..Self::new(format, &BETWEEN.to_string())
         }
     }
 

@@ -69,18 +69,21 @@ impl Blocks<'_> {
                 State::Ended => {
                     self.done = true;
                     strip_final_ctrl_z(&mut text);
-                    let mut end = self.footer_start(&text);
-                    let trailer = self.trailer.filter(|_| self.footer_lines == 0);
-                    if trailer.is_some_and(|trailer| !trailer.is_match(text[end..].trim())) {
-                        end = text.len();
-                    }
-                    (end, Some(text[end..].trim().to_owned()))
+                    let end = data_end(self.dialect, &text, self.footer_lines, self.trailer);
+                    (end, Some(self.dialect.shown(text[end..].trim())))
                 }
                 State::More => {
                     // A final CR may be half of a line end.
                     let lines = text.strip_suffix('\r').unwrap_or(&text);
                     let lines = &text[..last_line_start(lines.as_bytes())];
-                    (whole_records(self.dialect, &text[..self.footer_start(lines)]), None)
+                    let footer = self.footer_lines.max(self.trailer.is_some().into());
+                    (
+                        whole_records(
+                            self.dialect,
+                            &text[..footer_start(self.dialect, lines, footer)],
+                        ),
+                        None,
+                    )
                 }
             };
             if end > 0 || self.done {
@@ -102,18 +105,29 @@ impl Blocks<'_> {
                 "look for a quote that is never closed, or raise record_bytes under [limits]",
             )
     }
+}
 
-    /// Where the footer would start if `text` were the end of the file.
-    fn footer_start(&self, text: &str) -> usize {
-        let (mut start, mut wanted) =
-            (text.len(), self.footer_lines.max(self.trailer.is_some().into()));
-        while wanted > 0 && start > 0 {
-            let above = text[..start].trim_end_matches(['\n', '\r']);
-            start = last_line_start(above.as_bytes());
-            wanted -= usize::from(!self.dialect.is_blank(&above[start..]));
-        }
-        start
+/// Where the data ends in `text`, which is the end of a file.
+pub fn data_end(
+    dialect: &Dialect,
+    text: &str,
+    footer_lines: usize,
+    trailer: Option<&Regex>,
+) -> usize {
+    let last = footer_start(dialect, text, 1);
+    let has_trailer = trailer.is_some_and(|it| it.is_match(&dialect.shown(text[last..].trim())));
+    footer_start(dialect, text, footer_lines.max(has_trailer.into()))
+}
+
+/// Where the last `wanted` lines start that are not blank.
+fn footer_start(dialect: &Dialect, text: &str, mut wanted: usize) -> usize {
+    let mut start = text.len();
+    while wanted > 0 && start > 0 {
+        let above = text[..start].trim_end_matches(['\n', '\r']);
+        start = last_line_start(above.as_bytes());
+        wanted -= usize::from(!dialect.is_blank(&above[start..]));
     }
+    start
 }
 
 pub fn strip_final_ctrl_z(text: &mut String) {

@@ -1,0 +1,187 @@
+//! `Schema.ini`, in which Microsoft's text driver keeps the layouts of a folder's files.
+
+use indexmap::IndexMap;
+use ini::{Ini, ParseOption};
+use toml::Table;
+
+use super::{Description, decode, encoding_of};
+use crate::model::{Error, Result};
+
+/// Each file's name and its section as lines of `key=value`, by the name in lower case.
+#[derive(Debug, Default)]
+pub struct SchemaIni(IndexMap<String, (String, String)>);
+
+impl SchemaIni {
+    pub const MOST_BYTES: u64 = 16 << 20;
+
+    pub fn is_named(path: &str) -> bool {
+        path.rsplit('/').next().is_some_and(|name| name.eq_ignore_ascii_case("schema.ini"))
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let options =
+            ParseOption { enabled_quote: false, enabled_escape: false, ..ParseOption::default() };
+        let ini = Ini::load_from_str_opt(&decode(bytes)?, options)
+            .map_err(|error| Error::config(format!("line {}: {}", error.line, error.msg)))?;
+        let mut sections = IndexMap::<_, (_, String)>::new();
+        for (name, keys) in ini.iter().filter_map(|(name, keys)| Some((name?, keys))) {
+            // The library takes a line with no `=` for the start of the next key.
+            if let Some((line, _)) = keys.iter().find_map(|(key, _)| key.split_once(['\r', '\n'])) {
+                return Err(Error::config(format!("[{name}]: the line `{line}` has no `=`")));
+            }
+            let section = &mut sections
+                .entry(name.to_lowercase())
+                .or_insert((name.to_owned(), String::new()))
+                .1;
+            section.extend(keys.iter().map(|(key, value)| format!("{key}={value}\n")));
+        }
+        Ok(Self(sections))
+    }
+
+    /// That of the file at `path`, which lies beside it.
+    pub fn section(&self, path: &str) -> Option<&String> {
+        self.0.get(&path.rsplit('/').next()?.to_lowercase()).map(|(_, section)| section)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &str> + Clone {
+        self.0.values().map(|(name, _)| name.as_str())
+    }
+}
+
+pub fn read_section(section: &str) -> Result<Description> {
+    let mut described = Description::default();
+    described.set("delimiter", ",");
+    described.set("header", 1);
+    described.set("skip", 0);
+    let keys = || section.lines().filter_map(|line| line.split_once('='));
+    let dates = keys().find(|(key, _)| key.eq_ignore_ascii_case("datetimeformat")).map(|it| it.1);
+    for (key, value) in keys() {
+        read_key(&key.to_lowercase(), value, dates, &mut described).ok_or_else(|| {
+            Error::refused(format!("Schema.ini: `{key}={value}` cannot be understood"))
+        })?;
+    }
+    let has_width = |(_, keys): &(String, Table)| keys.contains_key("width");
+    if !described.format.contains_key("type") {
+        described.columns.values_mut().for_each(|(_, keys)| drop(keys.remove("width")));
+    } else if !described.is_complete() || !described.columns.values().all(has_width) {
+        return Err(Error::refused(
+            "Schema.ini: FixedLength needs every column, each with its Width",
+        ));
+    }
+    described.format().map_err(|error| error.at("Schema.ini"))?;
+    Ok(described)
+}
+
+fn read_key(key: &str, value: &str, dates: Option<&str>, out: &mut Description) -> Option<()> {
+    match (key, value.to_lowercase().as_str()) {
+        ("format", "csvdelimited") => out.set("delimiter", ","),
+        ("format", "tabdelimited") => out.set("delimiter", "tab"),
+        ("format", "fixedlength") => {
+            out.set("type", "fixed");
+            out.format.remove("delimiter");
+        }
+        ("format", _) => {
+            let (word, mark) = value.strip_suffix(')')?.split_once('(')?;
+            word.trim().eq_ignore_ascii_case("delimited").then(|| out.set("delimiter", mark))?;
+        }
+        ("colnameheader", word) => out.set("header", i64::from(word.parse::<bool>().ok()?)),
+        ("maxscanrows", rows) => out.scan_rows = Some(rows.parse().ok()?),
+        ("textdelimiter", "none") => out.set("quote", ""),
+        ("textdelimiter", _) => out.set("quote", value),
+        ("characterset", "ansi") => out.set("encoding", "windows-1252"),
+        ("characterset", "unicode") => out.set("encoding", "utf-16le"),
+        // The DOS code pages are not WHATWG encodings, so only their ASCII part can be read.
+        ("characterset", "oem" | "utf-8" | "utf8") => {}
+        ("characterset", page) => {
+            encoding_of(page.parse().ok()?).into_iter().for_each(|label| out.set("encoding", label))
+        }
+        ("decimalsymbol", _) => out.set("decimal", value),
+        ("currencydecimalsymbol", _) => drop(out.format.entry("decimal").or_insert(value.into())),
+        ("currencysymbol", _) => out.set("currency", value),
+        ("datetimeformat", format) => match format.chars().next() {
+            Some('d') => out.set("date_order", "dmy"),
+            Some('m') => out.set("date_order", "mdy"),
+            _ => {}
+        },
+        _ => {
+            if let Some(number) = key.strip_prefix("col").and_then(|it| it.parse::<u16>().ok()) {
+                out.columns.insert(number.checked_sub(1)?.into(), column(value, dates)?);
+            }
+        }
+    }
+    Some(())
+}
+
+/// `"Net kg" Double Width 9`.
+fn column(text: &str, dates: Option<&str>) -> Option<(String, Table)> {
+    let (name, rest) = match text.strip_prefix('"') {
+        Some(quoted) => quoted.split_once('"')?,
+        None => text.split_once(char::is_whitespace).unwrap_or((text, "")),
+    };
+    let rest = rest.to_lowercase();
+    let (mut words, mut keys, mut others) = (rest.split_whitespace(), Table::new(), Vec::new());
+    let (mut precision, mut scale) = (None, None);
+    while let Some(word) = words.next() {
+        let mut number = || words.next()?.parse::<u16>().ok();
+        match word {
+            "width" => drop(keys.insert("width".into(), i64::from(number()?).into())),
+            "precision" => precision = Some(number()?),
+            "scale" => scale = Some(number()?),
+            other => others.push(other),
+        }
+    }
+    let own = others.get(1..).map(|words| words.join(" ")).filter(|it| !it.is_empty());
+    let format = own.as_deref().or(dates).map(strftime).unwrap_or_default();
+    let kind = match others.first().copied().unwrap_or("text") {
+        "date" | "datetime" if format.contains("%H") => "timestamp".to_owned(),
+        "datetime" if format.is_empty() => "timestamp".to_owned(),
+        "date" | "datetime" => "date".to_owned(),
+        _ if own.is_some() => return None,
+        "bit" => "boolean".to_owned(),
+        "byte" | "short" | "integer" | "long" => "integer".to_owned(),
+        "single" | "double" | "float" => "float".to_owned(),
+        "currency" | "decimal" => precision.map_or("decimal".to_owned(), |digits| {
+            format!("decimal({digits},{})", scale.unwrap_or(0))
+        }),
+        "text" | "char" | "memo" | "longchar" | "binary" | "ole" => "text".to_owned(),
+        _ => return None,
+    };
+    if !format.is_empty() && matches!(kind.as_str(), "date" | "timestamp") {
+        // A time of midnight is often left out.
+        let day =
+            format.split_once("%H").map(|(day, _)| day.trim_end()).filter(|it| !it.is_empty());
+        keys.insert(
+            "format".into(),
+            [format.as_str()].into_iter().chain(day).collect::<Vec<_>>().into(),
+        );
+    }
+    keys.insert("type".into(), kind.into());
+    Some((name.to_owned(), keys))
+}
+
+/// `dd.mm.yyyy hh:nn` as `%d.%m.%Y %H:%M`.
+fn strftime(format: &str) -> String {
+    let (letters, mut out, mut after_hour) =
+        (format.to_lowercase().chars().collect::<Vec<_>>(), String::new(), false);
+    for run in letters.chunk_by(|a, b| a == b) {
+        let text: String = run.iter().collect();
+        out += match (run[0], run.len()) {
+            ('d', ..=2) => "%d",
+            ('d', _) => "%a",
+            ('m', ..=2) if after_hour => "%M",
+            ('m', ..=2) => "%m",
+            ('m', 3) => "%b",
+            ('m', _) => "%B",
+            ('y', ..=2) => "%y",
+            ('y', _) => "%Y",
+            ('h', _) => "%H",
+            ('n', _) => "%M",
+            ('s', _) => "%S",
+            ('t', _) => "T",
+            ('"' | '\\', _) => "",
+            _ => &text,
+        };
+        after_hour = if run[0].is_alphabetic() { run[0] == 'h' } else { after_hour };
+    }
+    out
+}

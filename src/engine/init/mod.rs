@@ -1,0 +1,90 @@
+//! `init`: writes a commented contract from a sample file, or from another program's description of one.
+
+mod checks;
+mod pattern;
+mod sample;
+mod text;
+
+use std::io::Write;
+use std::path::Path;
+
+use self::sample::Sample;
+use super::{LoadOptions, Project};
+use crate::config::foreign::{Description, SchemaIni, decode, read_format_file, read_section};
+use crate::config::{Contract, Pattern};
+use crate::model::decision::Mode;
+use crate::model::wording::list;
+use crate::model::{Error, Result, snake_case};
+
+impl Project {
+    /// Writes `feeds/NAME.toml`. Gives its path below the project, and what to know about it.
+    pub(crate) fn init(
+        &self,
+        name: &str,
+        sample: &Path,
+        options: &LoadOptions,
+    ) -> Result<(String, Vec<String>)> {
+        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-')) {
+            return Err(Error::config(format!("`{name}` cannot name a feed"))
+                .with_hint("use letters, digits, _ and -"));
+        }
+        let shown = format!("feeds/{name}.toml");
+        let path = self.folder.join(&shown);
+        if path.exists() {
+            return Err(Error::config(format!("{shown} exists"))
+                .with_hint("edit it, or choose another name"));
+        }
+        let mode = options.mode.unwrap_or(Mode::Replace);
+        let options =
+            LoadOptions { table: Some(name.to_owned()), mode: Some(mode), ..options.clone() };
+        let sample =
+            self.study(name, sample, &options).map_err(|error| error.at(sample.display()))?;
+        let text = text::contract_text(name, &sample, &options);
+        Contract::parse(name, &text)?;
+        fs_err::create_dir_all(self.folder.join("feeds"))?;
+        fs_err::create_dir_all(self.source_path(None)?)?;
+        fs_err::File::create_new(path)?.write_all(text.as_bytes())?;
+        Ok((shown, sample.warnings))
+    }
+
+    /// `path` is a file of data, a `Schema.ini` or a format file.
+    fn study(&self, name: &str, path: &Path, options: &LoadOptions) -> Result<Sample> {
+        let full = self.folder.join(path);
+        let bytes = || fs_err::read(&full).map_err(|error| Error::of_path(path, &error));
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        match extension.as_str() {
+            "fmt" | "xml" => {
+                let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+                let described = read_format_file(&decode(&bytes()?)?)?;
+                Ok(Sample::described(format!("{}*", Pattern::escape(&stem)), described))
+            }
+            "ini" => {
+                let (file, described) = section_for(name, &SchemaIni::parse(&bytes()?)?)?;
+                let data = full.with_file_name(&file);
+                match described.is_complete() && !data.exists() {
+                    true => Ok(Sample::described(pattern::pattern_for(&data), described)),
+                    false if data.exists() => self.sample(&data, options),
+                    false => Err(Error::config(format!(
+                        "it does not name all the columns of {file}, and that file is not beside it"
+                    ))),
+                }
+            }
+            _ => self.sample(path, options),
+        }
+    }
+}
+
+/// The only section, or the one for the file that the feed is named after.
+fn section_for(feed: &str, schema: &SchemaIni) -> Result<(String, Description)> {
+    let is_meant =
+        |file: &&str| snake_case(file.rsplit_once('.').map_or(file, |it| it.0)) == snake_case(feed);
+    let only = schema.files().next().filter(|_| schema.files().count() == 1);
+    let file = only.or_else(|| schema.files().find(is_meant)).ok_or_else(|| {
+        Error::config(format!(
+            "it has no section for a file named {feed} (it has {})",
+            list(schema.files())
+        ))
+        .with_hint("name the feed after one of them, or give that file as the sample")
+    })?;
+    Ok((file.to_owned(), read_section(schema.section(file).map_or("", String::as_str))?))
+}

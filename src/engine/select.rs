@@ -1,0 +1,142 @@
+//! Picks the files that `load`, `validate` and `init` are given, on this machine.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::arrivals::{folder_of, with_markers};
+use super::load::{Batch, STDIN};
+use super::schemas::Schemas;
+use super::{LoadOptions, Project};
+use crate::config::foreign::SchemaIni;
+use crate::config::{Contract, Location, Pattern};
+use crate::ledger::Queue;
+use crate::model::{Error, NameFacts, Result};
+use crate::source::{Folder, Listed, Source};
+
+impl Project {
+    pub(super) fn feed_batch(
+        &self,
+        contract: &Contract,
+        paths: &[PathBuf],
+        options: &LoadOptions,
+    ) -> Result<Batch> {
+        let files = &contract.terms.files;
+        let source = self
+            .source_path(files.source.as_deref())
+            .ok()
+            .and_then(|it| fs_err::canonicalize(it).ok());
+        let in_folder = |path: &str| {
+            self.may_be_data(files, path)
+                && (files.pattern.iter().any(|it| it.matches(path)) || super::adhoc::is_usual(path))
+        };
+        let mut candidates = Vec::new();
+        let mut schemas = Schemas::default();
+        let selected = self.select(
+            paths,
+            options,
+            &in_folder,
+            contract.terms.columns.is_empty().then_some(&mut schemas),
+        )?;
+        let mut namesakes = HashMap::<_, HashSet<_>>::new();
+        for file in &selected {
+            namesakes.entry(file.native.file_name()).or_default().insert(&file.native);
+        }
+        for mut file in selected.iter().cloned() {
+            // Under the name that `run` would give it, so that both see one delivery.
+            let below = source.as_ref().and_then(|source| file.native.strip_prefix(source).ok());
+            let alone = file.native.file_name().filter(|name| namesakes[&Some(*name)].len() == 1);
+            let name = below.or(alone.map(Path::new)).unwrap_or(Path::new(&file.path));
+            let name = name.to_string_lossy().replace('\\', "/");
+            let given = std::mem::replace(&mut file.path, name);
+            let names = [file.path.as_str(), given.as_str()];
+            let facts =
+                names.iter().find_map(|name| files.pattern.iter().find_map(|it| it.read(name)));
+            candidates.push(self.candidate(
+                files,
+                file,
+                facts.unwrap_or_else(NameFacts::default),
+            )?);
+        }
+        // No marker is waited for, but one that states totals is looked for beside the files.
+        let mut beside = Vec::new();
+        let given = candidates.iter().map(|it| &it.files[0].0).filter(|it| !it.is_piped());
+        let folders: HashSet<_> =
+            given.filter_map(|it| Some((it.native.parent()?, folder_of(&it.path)))).collect();
+        for (folder, shown) in
+            folders.into_iter().filter(|_| contract.terms.control_at(Location::Marker).is_some())
+        {
+            let placed = |it: Listed| Listed {
+                path: format!("{shown}{}", it.path),
+                native: folder.join(&it.native),
+                ..it
+            };
+            beside.extend(Folder::new(folder.to_owned()).list(Some(0))?.into_iter().map(placed));
+        }
+        let mut candidates = with_markers(files, candidates, &beside);
+        schemas.describe(&mut candidates);
+        Ok(Batch { queue: Queue::of_feed(contract.name()), contract: contract.clone(), candidates })
+    }
+
+    /// The given files, and those that `wanted` picks in the given folders. Each one's `native`
+    /// path is absolute. With `schemas`, a file that a `Schema.ini` names is wanted too.
+    pub(super) fn select(
+        &self,
+        paths: &[PathBuf],
+        options: &LoadOptions,
+        wanted: &dyn Fn(&str) -> bool,
+        mut schemas: Option<&mut Schemas>,
+    ) -> Result<Vec<Listed>> {
+        let mut selected = Vec::new();
+        let mut is_described = |file: &Listed| {
+            schemas
+                .as_mut()
+                .map_or(Ok(false), |it| it.beside(file).map(|section| section.is_some()))
+        };
+        for path in paths {
+            if path == Path::new(STDIN) {
+                selected.push(Listed::piped(path.clone(), self.now()));
+                continue;
+            }
+            let full = self.folder.join(path);
+            let metadata = fs_err::metadata(&full).map_err(|error| Error::of_path(path, &error))?;
+            let shown = |path: PathBuf| Listed::of(path, &metadata).path;
+            if !metadata.is_dir() {
+                // A link is known by its own name, in its folder's real place.
+                let folder = fs_err::canonicalize(full.parent().unwrap_or(&full))?;
+                let native = folder.join(full.file_name().unwrap_or_default());
+                selected.push(match metadata.is_file() {
+                    true => Listed { path: shown(path.clone()), ..Listed::of(native, &metadata) },
+                    false => Listed::piped(full, self.now()),
+                });
+                selected.last().map(&mut is_described).transpose()?;
+                continue;
+            }
+            let (folder, before) = (fs_err::canonicalize(full)?, selected.len());
+            for file in Folder::new(folder.clone()).list((!options.recursive).then_some(0))? {
+                let matches = |globs: &[Pattern]| globs.iter().any(|glob| glob.matches(&file.path));
+                let described =
+                    is_described(&Listed { native: folder.join(&file.native), ..file.clone() })?;
+                let included = if options.include.is_empty() {
+                    wanted(&file.path) || described
+                } else {
+                    matches(&options.include) && !SchemaIni::is_named(&file.path)
+                };
+                let within = options.window.holds(file.modified, file.created, &self.zone);
+                if included
+                    && !matches(&options.exclude)
+                    && within.ok_or_else(|| super::arrivals::no_creation_time(&file))?
+                {
+                    let path = shown(path.join(&file.native).components().collect());
+                    selected.push(Listed { path, native: folder.join(&file.native), ..file });
+                }
+            }
+            if selected.len() == before && !options.window.is_bounded() {
+                return Err(Error::config(format!("{} holds no file to load", path.display()))
+                    .with_hint(
+                        "--recursive looks in its folders, and --include takes other extensions",
+                    ));
+            }
+        }
+        Ok(selected)
+    }
+}

@@ -1,0 +1,243 @@
+//! Damages sound inputs at random. Whatever comes of it, nothing panics and every row is accounted for.
+//!
+//! `FUZZ_CASES=1000000 cargo test --lib fuzz` is the long run.
+
+use std::io::Cursor;
+use std::sync::{Arc, Mutex};
+
+use fastrand::Rng;
+
+use super::parts::Means;
+use super::{Reading, Request};
+use crate::config::foreign::{SchemaIni, read_format_file, read_section};
+use crate::config::{Area, Contract, Format, Limits, Pattern};
+use crate::model::{Batch, ColumnType, Delivered, Moment, Result, Tapped};
+use crate::write::{FileType, Heading, Style};
+
+const PIECES: [&str; 32] = [
+    ",",
+    ";",
+    "\t",
+    "|",
+    "\"",
+    "\"\"",
+    "\n",
+    "\r",
+    "\r\n",
+    " ",
+    "\\",
+    "#",
+    "é",
+    "日",
+    "\u{feff}",
+    "\0",
+    "\x1a",
+    "\x1f",
+    "-",
+    "(",
+    ".",
+    "e9",
+    "99999999999999999999",
+    "0",
+    "%",
+    "{",
+    "}",
+    "[",
+    "]",
+    "=",
+    "sep=",
+    ":",
+];
+
+fn cases(usual: usize) -> impl Iterator<Item = Rng> {
+    let wanted = std::env::var("FUZZ_CASES").map_or(usual, |it| it.parse().unwrap());
+    (0..wanted as u64).map(Rng::with_seed)
+}
+
+fn damage(rng: &mut Rng, text: &str) -> String {
+    let mut text = text.to_owned();
+    for _ in 0..rng.u8(1..6) {
+        let start = text.floor_char_boundary(rng.usize(..=text.len()));
+        let end = text.floor_char_boundary(start + rng.usize(..4) * rng.usize(..4));
+        text.replace_range(
+            start..end,
+            if rng.u8(..4) == 0 { "" } else { PIECES[rng.usize(..PIECES.len())] },
+        );
+    }
+    text
+}
+
+fn contract(keys: &str) -> Contract {
+    Contract::parse("t", &format!("files.pattern = '*'\ntable.mode = 'replace'\n{keys}")).unwrap()
+}
+
+/// The good rows, by line. A `size` past a block's makes it use threads.
+fn read(contract: &Contract, bytes: &[u8], size: u64) -> Result<Vec<(u64, Vec<String>)>> {
+    let files = [Delivered { size, ..Delivered::default() }];
+    let mut rows = Reading::open(
+        Request {
+            terms: &contract.terms,
+            means: &Means::new(Limits::default()),
+            files: &files,
+            open: &|_| Ok(Box::new(Cursor::new(bytes.to_vec()))),
+            file_date: Moment { at: Default::default(), timed: false },
+            loaded_at: Default::default(),
+        },
+        None,
+    )
+    .and_then(|mut reading| {
+        loop {
+            let rows = Arc::new(Mutex::new(Vec::new()));
+            let seen = rows.clone();
+            let tap = move |batch: &mut Batch| {
+                let spelled = batch.rows().map(|(cells, at)| {
+                    (at.line(), cells.iter().map(|it| batch.spelling(*it)).collect::<Vec<_>>())
+                });
+                seen.lock().unwrap().extend(spelled);
+            };
+            if let Some(tally) = reading.pass(
+                &reading.columns(),
+                &mut Tapped { tap: Some(Arc::new(tap)), sink: &mut () },
+                &mut |_| Ok(()),
+            )? {
+                let rows = std::mem::take(&mut *rows.lock().unwrap());
+                assert_eq!(
+                    tally.rows_read,
+                    rows.len() as u64 + tally.rows_dropped + tally.rows_rejected
+                );
+                return Ok(rows);
+            }
+        }
+    })?;
+    rows.sort();
+    Ok(rows)
+}
+
+const TYPED: &str =
+    "columns = { id = 'integer', kg = 'decimal(9,2)', at = 'timestamp', note = 'text' }";
+const DELIMITED: &str = "Title\n\nid,kg,at,note\n1,\"1,234.50\",25/06/2024 9:30 PM,\"a\nb\"\n2,(3e1),4 Jun 2024,x\n3,12-,20240604,\nEND\n";
+
+#[test]
+fn damaged_tables() {
+    let fixed = "columns = { id = { type = 'integer', width = 3 }, kg = { type = 'float', width = 4 }, code = { terminator = '|' }, note = 'text' }";
+    let seeds = [
+        (contract(TYPED), DELIMITED),
+        (contract(""), DELIMITED),
+        (
+            contract(&format!(
+                "{TYPED}\nformat = {{ escape = '\\', comment = '#', skip_footer = 1, locale = 'fr-FR' }}"
+            )),
+            DELIMITED,
+        ),
+        (
+            contract("format = { header = 2, extra_columns = 'add' }\ninfer.row_numbers = true"),
+            "a||b\nc||d\n1||2\n3||4\n",
+        ),
+        (contract("format.header = 0\ncolumns = { kg = 'decimal' }"), "1,5\n2,5\n"),
+        (contract("columns = { kg = 'decimal' }"), "x\nkg\n1,5\n2,5\n"),
+        (
+            contract(&format!("{fixed}\nformat = {{ type = 'fixed' }}")),
+            "id kg  code|note\n001 1.5é|日本\n  2 2e3|\n",
+        ),
+        (
+            contract(&format!(
+                "{fixed}\nformat = {{ type = 'fixed', header = 0, width_unit = 'bytes' }}"
+            )),
+            "001 1.5é|日本\n  2 2e3|\n",
+        ),
+    ];
+    let mut readable = 0;
+    for mut rng in cases(3000) {
+        let (contract, text) = &seeds[rng.usize(..seeds.len())];
+        readable += usize::from(read(contract, damage(&mut rng, text).as_bytes(), 0).is_ok());
+    }
+    assert!(readable > 100);
+}
+
+#[test]
+fn threads_give_what_one_does() {
+    let (contract, mut rng) = (contract(TYPED), Rng::with_seed(1));
+    let row = |_| {
+        if rng.u8(..50) == 0 {
+            damage(&mut rng, "7,1.5,2024-06-04,\"a\nb\"\n")
+        } else {
+            "1,2.25,2024-06-04,\"c,d\"\n".to_owned()
+        }
+    };
+    let text = format!("id,kg,at,note\n{}1,1,,\"z\"\n", (0..40_000).map(row).collect::<String>());
+    let [one, many] = [0, 1 << 30].map(|size| read(&contract, text.as_bytes(), size).unwrap());
+    assert!(one.len() > 38_000 && one == many);
+}
+
+#[test]
+fn damaged_descriptions_and_patterns() {
+    let ini = "[a.txt]\nFormat=Delimited(;)\nDateTimeFormat=dd.mm.yyyy hh:nn\nCol1=\"a b\" Decimal Precision 9 Scale 2\nCol2=c Date mm/dd/yy Width 3\n";
+    let plain = "14.0\n3\n1 SQLCHAR 0 0 \"\\\"\" 0 a \"\"\n2 SQLNCHAR 0 6 \"\\\",\" 1 b Greek\n3 SQLCHAR 0 0 \"\\r\\n\" 2 c \"\"\n";
+    let xml = r#"<F><FIELD ID="1" type="CharFixed" LENGTH="3"/><FIELD ID="2" type="CharTerm" TERMINATOR="\n"/><COLUMN SOURCE="1" NAME="a"/></F>"#;
+    let mut sound = 0;
+    for mut rng in cases(150) {
+        let schema = SchemaIni::parse(damage(&mut rng, ini).as_bytes()).unwrap_or_default();
+        let described = [
+            schema.section("a.txt").map(|it| read_section(it)),
+            Some(read_format_file(&damage(&mut rng, plain))),
+            Some(read_format_file(&damage(&mut rng, xml))),
+        ];
+        sound += described
+            .iter()
+            .flatten()
+            .flatten()
+            .filter(|it| it.specs().is_ok() && it.format().is_ok())
+            .count();
+        let pattern =
+            damage(&mut rng, "**/s_{r}_{%Y%m%d}[a-c]{to:%y%b}.{csv,txt}").parse::<Pattern>();
+        sound += pattern
+            .iter()
+            .filter(|it| it.matches(&damage(&mut rng, "x/s_eu_20260314a26mar.csv")))
+            .count();
+        sound += usize::from(Area::try_from(damage(&mut rng, "$B$3:H20")).is_ok());
+    }
+    assert!(sound > 20);
+}
+
+#[test]
+fn what_is_exported_reads_back_in_any_dialect() {
+    for mut rng in cases(500) {
+        let mut pick = |all: &[&'static str]| all[rng.usize(..all.len())];
+        let keys = format!(
+            "delimiter = {:?}, quote = {:?}, escape = {:?}, encoding = {:?}, comment = '#', header = 0",
+            pick(&[",", "tab", "||", " ", "é"]),
+            pick(&["\"", "'"]),
+            pick(&["", "\\"]),
+            pick(&["utf-8", "utf-16be", "gb18030"]),
+        );
+        let contract = contract(&format!(
+            "format = {{ {keys} }}\ncolumns = {{ a = 'text', b = 'text', n = 'text' }}"
+        ));
+        let format: Format = contract.terms.format.clone();
+        let rows: Vec<_> = (0..3)
+            .map(|_| {
+                vec![
+                    damage(&mut rng, "ab").replace('\0', ""),
+                    damage(&mut rng, "c").replace('\0', ""),
+                    "z".to_owned(),
+                ]
+            })
+            .collect();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let headings = vec![Heading { name: String::new(), kind: Some(ColumnType::TEXT) }; 3];
+        let mut csv = FileType::Csv
+            .start(
+                Box::new(file.reopen().unwrap()),
+                &headings,
+                &Style { format, ..Style::default() },
+            )
+            .unwrap();
+        for row in &rows {
+            csv.row(&row.iter().map(|it| Some(it.as_str())).collect::<Vec<_>>()).unwrap();
+        }
+        csv.finish().unwrap();
+        let back = read(&contract, &fs_err::read(&file).unwrap(), 0)
+            .map(|rows| rows.into_iter().map(|it| it.1).collect::<Vec<_>>());
+        assert_eq!(back, Ok(rows), "{keys}");
+    }
+}

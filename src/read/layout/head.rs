@@ -1,0 +1,294 @@
+//! Reads the top of a file: its delimiter, what stands above the header, and the header.
+
+use std::collections::BTreeMap;
+
+use regex::Regex;
+
+use super::blocks::data_end;
+use super::dialect::{Cut, Dialect};
+use super::fixed::Widths;
+use super::grid::{Cells, Grid};
+use super::guess;
+use super::sample::{Row, Sample};
+use super::top::{separator_line, top, unusual_delimiter};
+use crate::config::{Format, Limits};
+use crate::model::wording::{count, quoted};
+use crate::model::{Error, Result};
+use crate::read::columns::Matcher;
+use crate::read::text::{Text, count_lines, line_end};
+use crate::read::values::looks_like_a_value;
+
+pub enum Kind<'a> {
+    Delimited,
+    Fixed(Widths),
+    Sheet(&'a Grid),
+}
+
+/// What is known of a file before it is opened.
+#[derive(Clone, Copy)]
+pub struct Guide<'a> {
+    pub format: &'a Format,
+    /// With one, the header is the first row that has its columns.
+    pub matcher: Option<&'a Matcher<'a>>,
+    /// The sender's totals in the first line, and in the last.
+    pub totals: [Option<&'a Regex>; 2],
+    pub limits: Limits,
+}
+
+/// The top of a file, from below the lines that are known not to be its header.
+struct Top<'a> {
+    guide: Guide<'a>,
+    text: String,
+    start: usize,
+    is_all: bool,
+}
+
+impl Top<'_> {
+    fn sample<'g>(&self, dialect: Dialect, grid: Option<&'g Grid>) -> Result<Sample<'g>> {
+        let Guide { format, totals, limits, .. } = self.guide;
+        let footer = format.skip_footer.unwrap_or(0).into();
+        let end = if self.is_all {
+            data_end(&dialect, &self.text, footer, totals[1])
+        } else {
+            self.text.len()
+        };
+        let sample =
+            Sample::new(dialect, &self.text[..end.max(self.start)], self.start, limits, grid);
+        if sample.rows.is_empty() {
+            let apart = if self.start > 0 || end < self.text.len() {
+                " apart from the lines that are skipped"
+            } else {
+                ""
+            };
+            return Err(Error::refused(format!("the file is empty{apart}"))
+                .with_hint("ask its sender for it again"));
+        }
+        Ok(sample)
+    }
+}
+
+#[derive(Debug)]
+pub struct Head {
+    pub dialect: Dialect,
+    /// One for each field that may hold a value; blank if the file has no header.
+    pub headers: Vec<String>,
+    pub header_line: u64,
+    /// The text above the header, or above the data if there is none.
+    pub preamble: String,
+    /// Fields in each row. Those past the headers are empty.
+    pub width: usize,
+    /// Where the data starts in the decoded text, and on which line.
+    pub data_start: usize,
+    pub data_line: u64,
+    pub settled: BTreeMap<String, String>,
+    pub warnings: Vec<String>,
+}
+
+impl Head {
+    pub fn read(mut source: Text, kind: Kind, guide: Guide) -> Result<Self> {
+        let (format, is_sheet) = (guide.format, matches!(kind, Kind::Sheet(_)));
+        let area = format.range.as_ref().filter(|area| is_sheet && area.has_top);
+        let skip =
+            format.skip.unwrap_or(0).saturating_add(area.map_or(0, |area| *area.rows.start()));
+        let (text, is_all) = top(&mut source, u64::from(skip), guide.limits, is_sheet)?;
+        let (first_end, second) = line_end(text.as_bytes(), 0);
+        let stated = separator_line(&text[..first_end]).map(str::to_owned);
+        let skipped = (0..skip)
+            .try_fold(0, |at, _| (at < text.len()).then(|| line_end(text.as_bytes(), at).1));
+        let mut start =
+            skipped.unwrap_or(text.len()).max(if stated.is_some() { second } else { 0 });
+        let (end, next) = line_end(text.as_bytes(), start);
+        if skip == 0 && guide.totals[0].is_some_and(|totals| totals.is_match(&text[start..end])) {
+            start = next;
+        }
+        let format = &Format { skip: format.skip.or(area.map(|_| 0)), ..format.clone() };
+        let top = Top { guide: Guide { format, ..guide }, text, start, is_all };
+        let mut head = match kind {
+            Kind::Sheet(grid) => return Self::of_sheet(&top, grid),
+            Kind::Fixed(widths) => {
+                Self::of_widths(&top, widths.counted_as(format, source.encoding()))?
+            }
+            Kind::Delimited => Self::of_delimited(&top, format.delimiter().or(stated.as_deref()))?,
+        };
+        if format.encoding.is_none_or(|declared| declared.0 != source.encoding()) {
+            head.settled.insert("encoding".to_owned(), source.encoding().name().to_owned());
+        }
+        Ok(head)
+    }
+
+    fn of_delimited(top: &Top, delimiter: Option<&str>) -> Result<Self> {
+        let Guide { format, matcher, .. } = top.guide;
+        // With no header, `1;;2` is more likely three fields.
+        let unusual = unusual_delimiter(&top.text[top.start..])
+            .filter(|it| format.header_rows() > 0 || !it.starts_with([';', '|']));
+        let candidates = match delimiter.or(unusual) {
+            Some(delimiter) => vec![delimiter],
+            // A delimiter that is not there cannot be the one, unless none is.
+            None => [",", ";", "\t", "|"]
+                .into_iter()
+                .filter(|mark| *mark == "," || (*mark != format.quote() && top.text.contains(mark)))
+                .collect(),
+        };
+        let sample = |delimiter| top.sample(Dialect::new(format, delimiter), None);
+        let mut samples = candidates.into_iter().map(sample).collect::<Result<Vec<_>>>()?;
+        let (chosen, index) = guess::header(&samples, format, matcher)?;
+        let mut chosen = samples.swap_remove(chosen);
+        if delimiter.is_none()
+            && chosen.rows[index].width == 1
+            && format.header_rows() > 0
+            && matcher.is_some_and(Matcher::is_one_fraction)
+        {
+            // A lone column of amounts has no delimiter, and its commas are decimal marks.
+            chosen = sample(";").ok().filter(|it| index < it.rows.len()).unwrap_or(chosen);
+        }
+        let mut head = Self::at(&chosen, index, &top.text, top.guide)?;
+        if format.delimiter.is_none() {
+            head.settled
+                .insert("delimiter".to_owned(), head.dialect.delimiter.replace('\t', "tab"));
+        }
+        Ok(head)
+    }
+
+    /// Its columns are those that have a name or a value, so a stray cell shifts nothing.
+    fn of_sheet(top: &Top, grid: &Grid) -> Result<Self> {
+        let Guide { format, matcher, .. } = top.guide;
+        let dialect = |kept| Dialect::of_lines(format, Cut::Cells(Cells { left: grid.left, kept }));
+        let used: Vec<_> =
+            (0..grid.last_lines.len()).filter(|&at| grid.last_lines[at] > 0).collect();
+        let sample = top.sample(dialect(used.clone()), Some(grid))?;
+        let index = guess::header(std::slice::from_ref(&sample), format, matcher)?.1;
+        let mut head = Self::at(&sample, index, &top.text, top.guide)?;
+        let mut names = sample.headers(index, format.header_rows());
+        names.resize(used.len(), String::new());
+        let named = used
+            .into_iter()
+            .zip(names)
+            .filter(|(at, name)| !name.is_empty() || grid.last_lines[*at] >= head.data_line);
+        let mut kept: Vec<usize>;
+        (kept, head.headers) = named.unzip();
+        if let (0, Some(&last)) = (format.header_rows(), kept.last()) {
+            // Columns go by position, so empty ones count.
+            let first = if format.range.is_some()
+                || matcher.is_some_and(|it| last < *it.positions().end())
+            {
+                0
+            } else {
+                kept[0]
+            };
+            kept = (first..=last.max(first + matcher.map_or(1, |it| *it.positions().start()) - 1))
+                .collect();
+            head.headers = vec![String::new(); kept.len()];
+        }
+        Ok(Self { width: kept.len(), dialect: dialect(kept), ..head })
+    }
+
+    /// Columns go by position. A header that is not declared must name them, or a row could be lost.
+    fn of_widths(top: &Top, widths: Widths) -> Result<Self> {
+        let format = top.guide.format;
+        let mut sample =
+            top.sample(Dialect::of_lines(format, Cut::Widths(widths.clone())), None)?;
+        let is_header = |row: &Row| widths.is_header(&top.text[row.start..row.end], &row.fields);
+        let found = sample
+            .rows
+            .iter()
+            .take(if format.skip.is_some() { 1 } else { usize::MAX })
+            .position(is_header);
+        let index = match (format.header, found) {
+            (Some(0), _) | (Some(_), None) => 0,
+            (_, Some(index)) => index,
+            (None, None) => {
+                return Err(Error::refused(format!(
+                    "line {} is not a header that names the columns in their order",
+                    sample.rows[0].line
+                ))
+                .with_hint("set header under [format]: 0 if there is none, or 1 to pass over it"));
+            }
+        };
+        sample.rows.iter_mut().for_each(|row| row.flaw = None);
+        let width = sample.rows[index].width;
+        Ok(Self {
+            width,
+            headers: vec![String::new(); width],
+            ..Self::at(&sample, index, &top.text, top.guide)?
+        })
+    }
+
+    /// The head of a file whose header, or first row if it has none, is `sample`'s row `index`.
+    fn at(sample: &Sample, index: usize, text: &str, guide: Guide) -> Result<Self> {
+        let Guide { format, matcher, limits, .. } = guide;
+        let (first, header_rows) = (&sample.rows[index], format.header_rows());
+        let (header, data) =
+            sample.rows[index..].split_at(sample.header_rows(index, header_rows).len());
+        if first.width > usize::from(limits.columns) {
+            let (line, columns) = (first.line, count(first.width as u64, "column"));
+            return Err(Error::refused(format!(
+                "line {line}: {columns} is past the limit of {}",
+                limits.columns
+            ))
+            .with_hint("raise columns under [limits]"));
+        }
+        if let Some(damaged) = header.iter().find(|row| row.flaw.is_some()) {
+            let message = format!("line {}: a quote in the header is not closed", damaged.line);
+            return Err(Error::refused(message)
+                .with_hint("if quotes are plain data here, set quote = \"\" under [format]"));
+        }
+        let mut headers = sample.headers(index, header_rows);
+        let width = if header_rows == 0 {
+            let (used, width) = guess::unnamed_width(data, format, matcher);
+            headers.resize(used, String::new());
+            width
+        } else {
+            let (used, width) = guess::row_width(&headers, data, matcher.is_some());
+            headers.resize(used, String::new());
+            width
+        };
+        let data_start = header.last().map_or(first.start, |row| row.end);
+        let mut head = Self {
+            dialect: sample.dialect.clone(),
+            headers,
+            header_line: first.line,
+            preamble: sample.dialect.shown(&text[..first.start]),
+            width,
+            data_start,
+            data_line: 1 + count_lines(&text.as_bytes()[..data_start]),
+            settled: BTreeMap::new(),
+            warnings: Vec::new(),
+        };
+        if index > 0 {
+            head.settled.insert("skip".to_owned(), (first.line - 1).to_string());
+            let above = || sample.rows[..index].iter();
+            let is_as_wide = |row: &&Row| row.width == first.width && row.filled() > 1;
+            let is_data = |row: &&Row| matcher.is_some() && looks_like_a_value(&row.fields[0]);
+            if let Some(row) = above().filter(is_as_wide).find(is_data) {
+                let (line, header) = (row.line, first.line);
+                return Err(Error::refused(format!(
+                    "line {line} looks like data, but the header is below it, on line {header}"
+                ))
+                .with_hint(format!(
+                    "if it is not data, set skip = {} under [format]",
+                    header - 1
+                )));
+            }
+            let doubtful = above().find(|row| {
+                matcher.is_none() || is_as_wide(row) || row.filled() >= head.headers.len()
+            });
+            head.warnings.extend(doubtful.map(|row| {
+                format!(
+                    "the header was found on line {}, so line {} ({}) is not data; `skip` says \
+                     how many lines stand above the header",
+                    first.line,
+                    row.line,
+                    quoted(sample.dialect.shown(&text[row.start..row.end]).trim_end()),
+                )
+            }));
+        }
+        if matcher.is_none() && format.header.is_none() && guess::is_all_values(first) {
+            head.warnings.push(format!(
+                "line {} was taken as the header, though it looks like data; if the file has no \
+                 header, use --header 0",
+                first.line
+            ));
+        }
+        Ok(head)
+    }
+}

@@ -1,0 +1,125 @@
+//! The first rows of a file, which show what it is like.
+
+use super::dialect::{Cut, Dialect};
+use super::grid::Grid;
+use super::records::{Flaw, Records};
+use crate::config::Limits;
+use crate::read::text::{count_lines, line_end};
+
+/// How far down a header is looked for, and how many rows show what the rows are like.
+const SAMPLE_ROWS: usize = 100;
+
+/// A record of the sample that is not blank.
+#[derive(Debug)]
+pub(super) struct Row {
+    pub fields: Vec<String>,
+    pub width: usize,
+    pub flaw: Option<Flaw>,
+    pub after_blank: bool,
+    pub line: u64,
+    pub start: usize,
+    pub end: usize,
+}
+
+impl Row {
+    pub fn filled(&self) -> usize {
+        self.fields.iter().filter(|field| !field.is_empty()).count()
+    }
+
+    /// Its width without the empty fields at its end.
+    pub fn used(&self) -> usize {
+        self.fields.iter().rposition(|field| !field.is_empty()).map_or(0, |last| last + 1)
+    }
+}
+
+/// The top of a file as one delimiter would cut it.
+pub(super) struct Sample<'a> {
+    pub dialect: Dialect,
+    pub rows: Vec<Row>,
+    grid: Option<&'a Grid>,
+}
+
+impl<'a> Sample<'a> {
+    pub fn new(
+        dialect: Dialect,
+        text: &str,
+        start: usize,
+        limits: Limits,
+        grid: Option<&'a Grid>,
+    ) -> Self {
+        let (mut rows, mut fields, mut made) = (Vec::new(), Vec::new(), String::new());
+        let (mut at, mut line) = (start, 1 + count_lines(&text.as_bytes()[..start]));
+        let mut after_blank = false;
+        while rows.len() < SAMPLE_ROWS {
+            let rest = &text[at..];
+            let mut records = Records::new(&dialect, rest, line, usize::from(limits.columns) + 1);
+            let Some(record) = records.next(&mut fields, &mut made) else { break };
+            // A title with one quote in it must not hide the header below.
+            let (end, next_line) = match record.flaw {
+                Some(_) => {
+                    (line_end(rest.as_bytes(), record.span.range().start).1, record.line + 1)
+                }
+                None => records.position(),
+            };
+            let row = Row {
+                fields: fields
+                    .iter()
+                    .map(|span| span.text(rest, &made).trim().to_owned())
+                    .collect(),
+                width: record.width,
+                flaw: record.flaw,
+                after_blank,
+                line: record.line,
+                start: at + record.span.range().start,
+                end: at + end,
+            };
+            after_blank = row.filled() == 0;
+            rows.extend((!after_blank).then_some(row));
+            (at, line) = (at + end, next_line);
+        }
+        Self { dialect, rows, grid }
+    }
+
+    /// The rows of the header that starts at `index`. In a sheet a blank row may be one of them.
+    pub fn header_rows(&self, index: usize, wanted: usize) -> &[Row] {
+        let rows = &self.rows[index..(index + wanted).min(self.rows.len())];
+        let within = |row: &&Row| self.grid.is_none() || row.line < rows[0].line + wanted as u64;
+        &rows[..rows.iter().take_while(within).count()]
+    }
+
+    /// Whether a field is merged with the one on its left, if the file says.
+    fn is_merged(&self, row: &Row, field: usize) -> Option<bool> {
+        let (merges, Cut::Cells(cells)) = (self.grid?.merges.as_ref()?, &self.dialect.cut) else {
+            return None;
+        };
+        let (row, column) = (row.line as u32 - 1, (cells.left + cells.kept.get(field)?) as u32);
+        Some(merges.iter().any(|(rows, columns)| {
+            rows.contains(&row) && columns.contains(&column) && column > *columns.start()
+        }))
+    }
+
+    /// The names that the header at row `index` gives, its rows joined.
+    pub fn headers(&self, index: usize, header_rows: usize) -> Vec<String> {
+        let rows = self.header_rows(index, header_rows);
+        let mut names =
+            vec![String::new(); rows.iter().map(|row| row.fields.len()).max().unwrap_or(0)];
+        let last = rows.last().map_or(&[][..], |row| &row.fields);
+        for (depth, row) in rows.iter().enumerate() {
+            let mut spanning = "";
+            for (column, name) in names.iter_mut().enumerate() {
+                let own = row.fields.get(column).map_or("", String::as_str);
+                // A merged cell is saved as its text and then blanks, over names that repeat.
+                let below = last.get(column).filter(|below| !below.is_empty());
+                let merged = depth + 1 < rows.len()
+                    && below.is_some_and(|below| last.iter().filter(|x| *x == below).count() > 1);
+                let merged = self
+                    .is_merged(row, column)
+                    .filter(|it| *it && below.is_some())
+                    .unwrap_or(merged);
+                spanning = if own.is_empty() && merged { spanning } else { own };
+                *name = format!("{name} {spanning}").trim().to_owned();
+            }
+        }
+        names
+    }
+}

@@ -1,0 +1,113 @@
+//! Finds the tables in a delivered file: the file itself, an archive's members, a workbook's sheets.
+//!
+//! Plain text is read where it is. Anything else is unpacked once into a nameless temporary file,
+//! so a cut archive is refused before any row is staged, and no member's name is ever a path.
+
+mod archive;
+mod cell;
+mod kind;
+mod spool;
+mod workbook;
+
+use std::collections::VecDeque;
+use std::io::Read;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use self::archive::Unpacker;
+use self::kind::{Kind, peek};
+pub use self::kind::{is_archive_name, without_compression};
+use self::spool::Stretch;
+use super::Open;
+use super::layout::Grid;
+use crate::config::{Limits, Terms};
+use crate::model::{Delivered, Result};
+
+/// Text that holds one table.
+#[derive(Clone)]
+pub struct Part {
+    /// Its path inside the file; empty for the file itself.
+    pub member: String,
+    /// The name of its sheet, and what is known of its cells.
+    pub sheet: Option<(String, Arc<Grid>)>,
+    /// Its section of a `Schema.ini`.
+    pub schema: Option<String>,
+    /// None for the delivered bytes. An error counts only if the part is read.
+    content: Option<Result<Stretch>>,
+}
+
+#[derive(Default)]
+pub struct Contents {
+    pub parts: Vec<Part>,
+    /// The members and sheets that are hidden, or not asked for.
+    pub skipped: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// What all of a command's readings share.
+pub struct Means {
+    pub limits: Limits,
+    /// The last few files whose parts go to several tables, by hash.
+    unpacked: Mutex<VecDeque<(String, Arc<Contents>)>>,
+}
+
+impl Part {
+    /// What tells it from its file's other parts.
+    pub fn name(&self) -> String {
+        self.sheet
+            .as_ref()
+            .map_or(self.member.clone(), |(sheet, _)| format!("{}[{sheet}]", self.member))
+    }
+
+    pub fn size(&self, file: &Delivered) -> u64 {
+        self.content.as_ref().map_or(file.size, |content| content.as_ref().map_or(0, |it| it.size))
+    }
+
+    pub fn open(&self, file: &Delivered, open: &Open) -> Result<Box<dyn Read + Send>> {
+        self.content.clone().map_or_else(|| open(file), |content| content?.open())
+    }
+}
+
+/// The path of what is `inside` the file at `path`.
+pub fn path_of(path: &str, inside: &str) -> String {
+    let needs_slash = !path.is_empty() && !inside.is_empty() && !inside.starts_with('[');
+    format!("{path}{}{inside}", if needs_slash { "/" } else { "" })
+}
+
+impl Means {
+    const KEPT: usize = 16;
+
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, unpacked: Mutex::default() }
+    }
+
+    pub fn contents(&self, file: &Delivered, open: &Open, terms: &Terms) -> Result<Arc<Contents>> {
+        let (kind, bytes) = peek(open(file)?)?;
+        if kind == Kind::Text {
+            let whole = Part { member: String::new(), sheet: None, schema: None, content: None };
+            return Ok(Arc::new(Contents { parts: vec![whole], ..Contents::default() }));
+        }
+        let unpack = || Unpacker::unpack(bytes, file.size, terms, self.limits).map(Arc::new);
+        if file.only.is_empty() || file.sha256.is_empty() {
+            return unpack();
+        }
+        let key = format!(
+            "{} {:?}",
+            file.sha256,
+            (&terms.files.members, &terms.files.exclude, &terms.format)
+        );
+        let mut kept = self.unpacked.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, contents)) = kept.iter().find(|(known, _)| *known == key) {
+            return Ok(contents.clone());
+        }
+        let contents = unpack()?;
+        kept.push_front((key, contents.clone()));
+        kept.truncate(Self::KEPT);
+        Ok(contents)
+    }
+}
+
+/// Whether these bytes could hold several tables. Compressed text holds one.
+pub fn may_have_parts(bytes: impl Read) -> Result<bool> {
+    let (kind, bytes) = peek(bytes)?;
+    Ok(kind != Kind::Text && peek(kind.decompress(Box::new(bytes))?)?.0 != Kind::Text)
+}

@@ -1,0 +1,73 @@
+//! One nameless temporary file for all that a delivery unpacks to, lightly compressed.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::model::{Error, Result};
+
+pub struct Spool(Arc<Mutex<File>>);
+
+#[derive(Clone)]
+pub struct Stretch {
+    file: Arc<Mutex<File>>,
+    start: u64,
+    end: u64,
+    /// Of its text.
+    pub size: u64,
+}
+
+/// Marks its errors as this machine's, so that a decoder's own can be told from them.
+pub struct Local<T>(pub T);
+
+fn local<T>(result: io::Result<T>) -> io::Result<T> {
+    result.map_err(|error| io::Error::other(Error::from(error)))
+}
+
+impl<T: Read> Read for Local<T> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        local(self.0.read(buffer))
+    }
+}
+
+impl<T: Write> Write for Local<T> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        local(self.0.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        local(self.0.flush())
+    }
+}
+
+impl Spool {
+    pub fn new() -> Result<Self> {
+        Ok(Self(Arc::new(Mutex::new(tempfile::tempfile()?))))
+    }
+
+    /// Keeps what `write` writes, whose length it is to give.
+    pub fn add(&self, write: impl FnOnce(&mut dyn Write) -> Result<u64>) -> Result<Stretch> {
+        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let start = file.seek(SeekFrom::End(0))?;
+        let mut encoder = zstd::Encoder::new(Local(&mut *file), -1)?;
+        let size = write(&mut encoder)?;
+        encoder.finish()?;
+        Ok(Stretch { file: self.0.clone(), start, end: file.stream_position()?, size })
+    }
+}
+
+impl Stretch {
+    pub fn open(self) -> Result<Box<dyn Read + Send>> {
+        Ok(Box::new(zstd::Decoder::new(self)?))
+    }
+}
+
+impl Read for Stretch {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        file.seek(SeekFrom::Start(self.start))?;
+        let read = Read::take(&mut *file, self.end - self.start).read(buffer)?;
+        self.start += read as u64;
+        Ok(read)
+    }
+}

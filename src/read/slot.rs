@@ -1,0 +1,163 @@
+//! One column of one piece: how its field becomes a cell, and when that puts the sample in doubt.
+
+use super::layout::{Dialect, Tag};
+use super::values::datetime::{self, Day};
+use super::values::{Fault, Parser, Scratch, is_any_number, is_true_or_false, number};
+use crate::model::wording::quoted;
+use crate::model::{Cell, ColumnType, Error, Result, Span};
+
+/// How one column of one file is filled.
+pub struct Slot {
+    pub name: String,
+    /// Past the row's end if the column is not in the file.
+    pub field: usize,
+    pub parser: Parser,
+    /// For the cells of a sheet that are not text.
+    pub plain: Parser,
+    /// The text of its meta value or default.
+    pub fallback: Option<String>,
+    /// Why it may not be empty.
+    pub required: Option<Fault>,
+    pub trust: Trust,
+}
+
+/// How far the column's type and spelling, settled from a sample, can be relied on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trust {
+    Certain,
+    /// A value in another convention calls for a survey.
+    Spelling,
+    /// So does any value that inference would have given another type.
+    Type,
+    /// The sample had no value, so any value does.
+    Nothing,
+}
+
+pub enum Trouble {
+    Value(usize, Fault),
+    Doubt,
+    /// A rule drops the row.
+    Dropped,
+}
+
+impl Slot {
+    /// The value of a text that the contract or the file's name gives.
+    pub fn plain(&self, text: &str, row: &mut Row) -> Result<Cell> {
+        if text.is_empty() {
+            return Ok(Cell::Null);
+        }
+        let span = row.make(text);
+        let cell = self.parser.parse_plain(text, span, &mut row.scratch).map_err(|fault| {
+            let (value, reason) = (quoted(text), self.parser.explain(fault));
+            Error::refused(format!("column {}, value {value}: {reason}", self.name))
+        })?;
+        Ok(row.keep(cell))
+    }
+
+    pub fn is_invalid(&self, place: usize, span: Span, row: &mut Row) -> Result<bool, Trouble> {
+        if !self.parser.kind.is_text()
+            && row.dialect.tag(row.text, span).is_none()
+            && self.parser.quick(row.bytes(span), row.onward(span), span).is_some()
+        {
+            return Ok(false);
+        }
+        match self.careful(place, span, row) {
+            Err(Trouble::Value(..)) => Ok(true),
+            other => other.map(|_| false),
+        }
+    }
+
+    #[inline(never)]
+    pub fn careful(&self, place: usize, span: Span, row: &mut Row) -> Result<Cell, Trouble> {
+        let mut scratch = std::mem::take(&mut row.scratch);
+        let (text, tag) = (row.str(span), row.dialect.tag(row.text, span));
+        let parsed = match tag {
+            None => self.parser.parse(text, span, &mut scratch),
+            Some(Tag::Error) => Err(Fault::ErrorCell),
+            // A number such as 14032026 can be a date in a declared format.
+            Some(Tag::Value) => self.plain.parse(text, span, &mut scratch).or_else(|fault| {
+                match self.parser.has_formats() {
+                    true => self.parser.parse(text, span, &mut scratch).map_err(|_| fault),
+                    false => Err(fault),
+                }
+            }),
+        };
+        let doubt = tag != Some(Tag::Error)
+            && self.doubts(&self.parser.local.number(text.trim()), parsed, &mut scratch);
+        row.scratch = scratch;
+        match parsed {
+            _ if doubt => Err(Trouble::Doubt),
+            Ok(cell) => Ok(row.keep(cell)),
+            Err(fault) => Err(Trouble::Value(place, fault)),
+        }
+    }
+
+    /// Whether a survey that had seen this value might have settled otherwise.
+    fn doubts(&self, text: &str, parsed: Result<Cell, Fault>, scratch: &mut Scratch) -> bool {
+        let kind = self.parser.kind;
+        match (self.trust, parsed) {
+            (Trust::Certain, _) | (Trust::Spelling, Ok(_)) | (_, Ok(Cell::Null)) => false,
+            (Trust::Nothing, _) | (Trust::Type, Err(_)) => true,
+            (Trust::Spelling, Err(fault)) if kind.is_number() => {
+                fault == Fault::Unreadable && is_any_number(text, &mut scratch.number)
+            }
+            (Trust::Spelling, Err(_)) => datetime::usual(text).is_some_and(|spelled| {
+                matches!(spelled.day, Some(Day::Either(..) | Day::ShortYear))
+            }),
+            (Trust::Type, Ok(_)) => {
+                let decimal = self.parser.convention.marks.decimal as char;
+                let digits = || text.bytes().all(|byte| byte.is_ascii_digit());
+                match kind {
+                    _ if kind.is_number() && number::is_code(text.as_bytes()) => true,
+                    ColumnType::Integer => text.contains([decimal, 'e', 'E']),
+                    ColumnType::Decimal(_) => scratch.number.significant_digits() > 15,
+                    ColumnType::Boolean => !is_true_or_false(text),
+                    ColumnType::Date => text.contains(':') || digits(),
+                    _ => kind.has_date() && digits(),
+                }
+            }
+        }
+    }
+}
+
+/// The text that a row's spans point into.
+pub struct Row<'a> {
+    pub text: &'a str,
+    pub made: &'a mut String,
+    pub dialect: &'a Dialect,
+    pub scratch: Scratch,
+}
+
+impl Row<'_> {
+    #[inline(always)]
+    pub fn bytes(&self, span: Span) -> &[u8] {
+        match self.text.as_bytes().get(span.range()) {
+            Some(bytes) => bytes,
+            None => self.str(span).as_bytes(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn onward(&self, span: Span) -> &[u8] {
+        self.text.as_bytes().get(span.range().start..).unwrap_or_default()
+    }
+
+    pub fn str(&self, span: Span) -> &str {
+        span.text(self.text, self.made)
+    }
+
+    pub fn make(&mut self, text: &str) -> Span {
+        let start = self.text.len() + self.made.len();
+        self.made.push_str(text);
+        Span::new(start, start + text.len())
+    }
+
+    /// Moves a long decimal's digits out of the scratch space.
+    pub fn keep(&mut self, cell: Cell) -> Cell {
+        let Cell::LongDecimal(_) = cell else { return cell };
+        let digits = std::mem::take(&mut self.scratch.digits);
+        let span = self.make(&digits);
+        self.scratch.digits = digits;
+        Cell::LongDecimal(span)
+    }
+}

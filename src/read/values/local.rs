@@ -1,0 +1,90 @@
+//! The words and symbols of a locale, turned into those that the parsers know.
+
+use std::borrow::Cow;
+
+use super::datetime::MONTHS;
+use crate::config::{Format, Locale};
+
+#[derive(Clone, Debug, Default)]
+pub struct Local {
+    currency: Option<String>,
+    locale: Option<Locale>,
+    /// Each name in lower case with no point, and its month from 0.
+    months: Vec<(String, usize)>,
+}
+
+impl Local {
+    pub fn of(format: &Format) -> Self {
+        let currency = format.currency.as_deref().or(format.locale.map(Locale::currency));
+        let lists = format.locale.into_iter().flat_map(Locale::months);
+        let names = lists.flat_map(|names| names.iter().zip(0..12));
+        Self {
+            currency: currency.map(|it| it.trim().to_owned()).filter(|it| !it.is_empty()),
+            locale: format.locale,
+            months: names
+                .map(|(name, month)| (name.trim_matches([' ', '.']).to_lowercase(), month))
+                .collect(),
+        }
+    }
+
+    /// Without the currency, which may stand inside or outside its sign: `-$5`, `$(5)`, `5 €`.
+    pub fn number<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let halves = self.currency.as_deref().and_then(|symbol| text.split_once(symbol));
+        match halves.filter(|(a, b)| {
+            [a, b].iter().filter(|it| it.contains(|c: char| c.is_ascii_digit())).count() == 1
+        }) {
+            Some((before, after)) => format!("{}{}", before.trim(), after.trim()).into(),
+            None => text.into(),
+        }
+    }
+
+    /// With the month's name in English, for the usual spellings.
+    pub fn date<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        // As in "14 de marzo de 2026" and "1er mars".
+        self.in_english(text, false, &["de", "del", "er"])
+    }
+
+    /// Likewise for a strftime format.
+    pub fn named<'a>(&self, text: &'a str, format: &str) -> Cow<'a, str> {
+        self.in_english(text, format.contains("%B"), &[])
+    }
+
+    fn in_english<'a>(&self, text: &'a str, long: bool, fillers: &[&str]) -> Cow<'a, str> {
+        if self.months.is_empty() {
+            return text.into();
+        }
+        let (mut out, mut rest) = (String::new(), text);
+        while let Some(start) = rest.find(char::is_alphabetic) {
+            let end = rest[start..]
+                .find(|c: char| !c.is_alphabetic())
+                .map_or(rest.len(), |length| start + length);
+            out.push_str(&rest[..start]);
+            out.push_str(match self.month(&rest[start..end].to_lowercase()) {
+                Some(month) => &MONTHS[month][..if long { MONTHS[month].len() } else { 3 }],
+                None if fillers.contains(&&rest[start..end]) => "",
+                None => &rest[start..end],
+            });
+            rest = &rest[end..];
+        }
+        (out + rest).into()
+    }
+
+    fn month(&self, word: &str) -> Option<usize> {
+        let exact = self.months.iter().find(|(name, _)| name == word);
+        let mut begun = self
+            .months
+            .iter()
+            .filter(|(name, _)| word.chars().count() >= 3 && name.starts_with(word));
+        exact
+            .or_else(|| begun.next().filter(|first| begun.all(|other| other.1 == first.1)))
+            .map(|it| it.1)
+    }
+
+    pub fn boolean(&self, text: &str) -> Option<bool> {
+        let words = self
+            .locale?
+            .yes_and_no()
+            .map(|word| word.is_some_and(|it| it.to_lowercase() == text.to_lowercase()));
+        (words[0] || words[1]).then_some(words[0])
+    }
+}

@@ -1,0 +1,265 @@
+//! Delimited text that reads back as it was written, under the same `[format]`.
+
+use std::borrow::Cow;
+use std::io::{BufWriter, Write};
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+use super::value::Value;
+use super::{Heading, Out, Writer};
+use crate::config::{DateOrder, Format, Locale};
+use crate::model::wording::quoted;
+use crate::model::{ColumnType, Error, Result};
+
+#[derive(Clone, Debug, Default)]
+pub struct Style {
+    pub format: Format,
+    /// Keep text from becoming a formula.
+    pub spreadsheet: bool,
+    /// UTF-16 always has one.
+    pub byte_order_mark: bool,
+    pub crlf: bool,
+}
+
+pub struct Csv {
+    out: BufWriter<Out>,
+    headings: Vec<Heading>,
+    style: Style,
+    line: String,
+}
+
+/// Text that a spreadsheet will not take for a formula.
+pub fn defused(text: &str) -> Cow<'_, str> {
+    let starts = ['=', '+', '-', '@', '\t', '\r', '\n', '＝', '＋', '－', '＠'];
+    if text.trim_start_matches(' ').starts_with(starts) {
+        format!("'{text}").into()
+    } else {
+        text.into()
+    }
+}
+
+impl Style {
+    fn encoding(&self) -> &'static Encoding {
+        self.format.encoding.map_or(UTF_8, |it| it.0)
+    }
+
+    fn delimiter(&self) -> &str {
+        self.format.delimiter().unwrap_or(",")
+    }
+
+    /// None if the encoding lacks one of its characters.
+    fn encode<'a>(&self, text: &'a str) -> Option<Cow<'a, [u8]>> {
+        match self.encoding() {
+            encoding if encoding == UTF_8 => Some(text.as_bytes().into()),
+            encoding if encoding == UTF_16LE => {
+                Some(text.encode_utf16().flat_map(u16::to_le_bytes).collect())
+            }
+            encoding if encoding == UTF_16BE => {
+                Some(text.encode_utf16().flat_map(u16::to_be_bytes).collect())
+            }
+            encoding => Some(encoding.encode(text).0)
+                .filter(|bytes| encoding.decode_without_bom_handling(bytes).0 == text),
+        }
+    }
+
+    fn number(&self, whole: &str, fraction: &str, scale: usize) -> String {
+        let thousands = self.format.thousands.as_deref().unwrap_or("");
+        let decimal = self
+            .format
+            .decimal
+            .or((thousands == ".").then_some(','))
+            .or(self.format.locale.map(Locale::decimal));
+        let mut out = String::new();
+        for (index, digit) in whole.char_indices() {
+            out.push(digit);
+            let left = whole.len() - index - 1;
+            out.push_str(if digit != '-' && left > 0 && left.is_multiple_of(3) {
+                thousands
+            } else {
+                ""
+            });
+        }
+        if scale + fraction.len() > 0 {
+            out.push(decimal.unwrap_or('.'));
+            out.push_str(fraction);
+            out.extend(std::iter::repeat_n('0', scale.saturating_sub(fraction.len())));
+        }
+        out
+    }
+
+    fn spell<'a>(&self, text: &'a str, kind: Option<ColumnType>) -> Cow<'a, str> {
+        let dated = |day: jiff::civil::Date, zone: &str| {
+            let rest = text[10..].trim_end_matches('Z');
+            let rest = rest.strip_suffix("+00").unwrap_or(rest);
+            match self.format.date_order {
+                None => format!("{}{rest}{zone}", &text[..10]),
+                Some(DateOrder::Dmy) => format!("{}{rest}{zone}", day.strftime("%d/%m/%Y")),
+                Some(DateOrder::Mdy) => format!("{}{rest}{zone}", day.strftime("%m/%d/%Y")),
+            }
+        };
+        match (Value::read(text, kind), kind) {
+            (Value::Text(text), _) if self.spreadsheet => defused(text),
+            (Value::Text(_) | Value::Time(_), _) => text.into(),
+            (Value::Boolean(value), _) => if value { "true" } else { "false" }.into(),
+            (Value::Exact(whole, fraction), Some(ColumnType::Decimal(Some((_, scale))))) => {
+                self.number(whole, fraction, scale.into()).into()
+            }
+            (Value::Exact(whole, fraction), _) => self.number(whole, fraction, 0).into(),
+            (Value::Float(_), _) if text.contains('e') => {
+                text.replace('.', &self.number("", "", 1)[..1]).into()
+            }
+            (Value::Float(_), _) => self.spell(text, None),
+            (Value::Date(day), _) => dated(day, "").into(),
+            (Value::Timestamp(at), _) => dated(at.date(), "").into(),
+            (Value::Instant(at), _) => dated(at.date(), "Z").into(),
+        }
+    }
+
+    /// Appends a field. It fails if the marks cannot hold it.
+    fn put(&self, text: &str, out: &mut String) -> Result<(), &'static str> {
+        let (quote, delimiter) = (self.format.quote(), self.delimiter());
+        let escape = self.format.escape.as_deref().filter(|it| !it.is_empty() && *it != quote);
+        let is_mark = |c| {
+            matches!(c, '\n' | '\r')
+                || delimiter.contains(c)
+                || quote.contains(c)
+                || escape.is_some_and(|it| it.contains(c))
+        };
+        let is_padded =
+            text.starts_with([' ', '\t', '\u{feff}']) || text.ends_with([' ', '\t', '\x1a']);
+        let is_comment = out.is_empty()
+            && self
+                .format
+                .comment
+                .as_ref()
+                .is_some_and(|it| !it.is_empty() && text.starts_with(it.as_str()));
+        if !(text.is_empty() || is_padded || is_comment || text.contains(is_mark)) {
+            out.push_str(text);
+            return Ok(());
+        }
+        let mut text = escape.map_or(text.to_owned(), |it| text.replace(it, &it.repeat(2)));
+        let marks: &[&str] = if quote.is_empty() { &[delimiter, "\n", "\r"] } else { &[quote] };
+        for mark in marks {
+            if text.contains(mark) {
+                let before = escape.or(Some(quote).filter(|it| !it.is_empty()));
+                text = text.replace(
+                    mark,
+                    &format!(
+                        "{}{mark}",
+                        before.ok_or(
+                            "holds the delimiter or a line end, and there is no quote or escape"
+                        )?
+                    ),
+                );
+            }
+        }
+        out.extend([quote, &text, quote]);
+        Ok(())
+    }
+}
+
+impl Csv {
+    pub fn start(out: Out, headings: &[Heading], style: &Style) -> Result<Self> {
+        let mut csv = Self::resume(out, headings, style);
+        if style.byte_order_mark || [UTF_16LE, UTF_16BE].contains(&style.encoding()) {
+            csv.out.write_all(&style.encode("\u{feff}").unwrap_or_default())?;
+        }
+        if style.format.header_rows() > 0 {
+            let names: Vec<_> = headings.iter().map(|it| Some(it.name.as_str())).collect();
+            csv.write(&names, |_| Some(ColumnType::TEXT))?;
+        }
+        Ok(csv)
+    }
+
+    fn resume(out: Out, headings: &[Heading], style: &Style) -> Self {
+        let out = BufWriter::with_capacity(1 << 16, out);
+        Self { out, headings: headings.to_vec(), style: style.clone(), line: String::new() }
+    }
+
+    /// Goes on from a file with this `start` and `end`, which `out` already holds.
+    pub fn append(
+        out: Out,
+        headings: &[Heading],
+        style: &Style,
+        [start, end]: [&[u8]; 2],
+    ) -> Result<Self> {
+        let (text, encoding, _) = style.encoding().decode(start);
+        let (first, quote) = (text.split(['\n', '\r']).next().unwrap_or(""), style.format.quote());
+        let bare = |text: &str| text.replace(quote, "").trim().trim_start_matches('\'').to_owned();
+        let wanted: Vec<_> = headings.iter().map(|it| it.name.as_str()).collect();
+        let wanted = wanted.join(style.delimiter());
+        let same =
+            first.split(style.delimiter()).map(bare).eq(wanted.split(style.delimiter()).map(bare));
+        if encoding != style.encoding() {
+            return Err(Error::refused(format!("it is in {}", encoding.name()))
+                .with_hint("set --encoding to that"));
+        } else if !same && style.format.header_rows() > 0 {
+            let message =
+                format!("its header is {}, and these rows' is {}", quoted(first), quoted(&wanted));
+            return Err(Error::refused(message)
+                .with_hint("write to another file, or match its columns and --delimiter"));
+        }
+        let style = Style { crlf: text[first.len()..].starts_with("\r\n"), ..style.clone() };
+        let mut csv = Self::resume(out, headings, &style);
+        if !["\n", "\r"].iter().any(|it| style.encode(it).is_some_and(|it| end.ends_with(&it))) {
+            csv.out.write_all(
+                &style.encode(if style.crlf { "\r\n" } else { "\n" }).unwrap_or_default(),
+            )?;
+        }
+        Ok(csv)
+    }
+
+    fn write(
+        &mut self,
+        values: &[Option<&str>],
+        kind: impl Fn(&Heading) -> Option<ColumnType>,
+    ) -> Result<()> {
+        let Self { out, headings, style, line } = self;
+        line.clear();
+        for (index, (value, heading)) in values.iter().zip(&*headings).enumerate() {
+            line.push_str(if index > 0 { style.delimiter() } else { "" });
+            let text = match (value, style.format.null.first()) {
+                (Some(text), _)
+                    if style.format.null.iter().any(|null| null == text && !null.is_empty()) =>
+                {
+                    return Err(heading.fault(format!(
+                        "the value {} is also the spelling of no value",
+                        quoted(text)
+                    )));
+                }
+                (Some(text), _) => style.spell(text, kind(heading)),
+                (None, Some(null)) if !null.is_empty() => null.into(),
+                // A line with nothing on it is no row.
+                (None, _) if values.len() == 1 => "".into(),
+                (None, _) => continue,
+            };
+            style
+                .put(&text, line)
+                .map_err(|fault| heading.fault(format!("{} {fault}", quoted(&text))))?;
+        }
+        line.push_str(if style.crlf { "\r\n" } else { "\n" });
+        let bytes = style.encode(line).ok_or_else(|| {
+            let mut fields = values
+                .iter()
+                .zip(&*headings)
+                .filter_map(|(text, heading)| Some(((*text)?, heading)));
+            let (text, heading) = fields
+                .find(|(text, _)| style.encode(text).is_none())
+                .unwrap_or((line, &headings[0]));
+            heading
+                .fault(format!("{} cannot be written in {}", quoted(text), style.encoding().name()))
+                .with_hint("use another --encoding")
+        })?;
+        Ok(out.write_all(&bytes)?)
+    }
+}
+
+impl Writer for Csv {
+    fn row(&mut self, values: &[Option<&str>]) -> Result<()> {
+        self.write(values, |heading| heading.kind)
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        Ok(self.out.flush()?)
+    }
+}

@@ -1,0 +1,60 @@
+//! Rows to bytes: CSV, Parquet and xlsx. No database, no network.
+
+mod csv;
+mod parquet;
+mod value;
+mod xlsx;
+
+use std::io::Write;
+
+pub use self::csv::{Csv, Style, defused};
+pub use self::value::Survey;
+use crate::model::{ColumnType, Error, Result};
+
+#[derive(Clone, Debug)]
+pub struct Heading {
+    pub name: String,
+    /// None where only the values show what they are.
+    pub kind: Option<ColumnType>,
+}
+
+impl Heading {
+    fn fault(&self, message: impl std::fmt::Display) -> Error {
+        Error::refused(message).at(format_args!("column {}", self.name))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileType {
+    Csv,
+    Parquet,
+    Xlsx,
+}
+
+/// Writes one file. Values come as their database spells them, and none is rounded or cut.
+pub trait Writer {
+    fn row(&mut self, values: &[Option<&str>]) -> Result<()>;
+
+    fn finish(self: Box<Self>) -> Result<()>;
+}
+
+pub type Out = Box<dyn Write + Send>;
+
+impl FileType {
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Csv => "csv",
+            Self::Parquet => "parquet",
+            Self::Xlsx => "xlsx",
+        }
+    }
+
+    /// Parquet's headings must come from a [`Survey`].
+    pub fn start(self, out: Out, headings: &[Heading], style: &Style) -> Result<Box<dyn Writer>> {
+        Ok(match self {
+            Self::Csv => Box::new(Csv::start(out, headings, style)?),
+            Self::Parquet => Box::new(parquet::Parquet::start(out, headings)?),
+            Self::Xlsx => Box::new(xlsx::Xlsx::start(out, headings, style)?),
+        })
+    }
+}

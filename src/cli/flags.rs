@@ -114,7 +114,7 @@ pub struct Spelling {
     /// A WHATWG label, such as windows-1252 [default: UTF-8]
     #[arg(long, value_name = "LABEL", help_heading = "Format")]
     encoding: Option<String>,
-    /// Any string, or tab [default: one of , ; tab |]
+    /// Any string, or tab [default: found when reading, a comma when writing]
     #[arg(long, value_name = "MARK", help_heading = "Format")]
     delimiter: Option<String>,
     /// What encloses a field; '' for nothing [default: "]
@@ -129,7 +129,7 @@ pub struct Spelling {
     /// Rows in the header; 0 if there is none [default: 1]
     #[arg(long, value_name = "N", help_heading = "Format")]
     header: Option<u8>,
-    /// A language and country, such as fr-FR, for its numbers and dates
+    /// A language and country, such as fr-FR, for its numbers and for reading its dates
     #[arg(long, value_name = "TAG", help_heading = "Format")]
     locale: Option<String>,
     /// The decimal mark [default: a point, unless the numbers show otherwise]

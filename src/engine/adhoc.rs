@@ -72,16 +72,13 @@ impl LoadOptions {
         let name = if self.keep_extension { name.file_name() } else { name.file_stem() };
         snake_case(&name.unwrap_or_default().to_string_lossy())
     }
+}
 
-    /// Two sheets or ranges of one workbook are not duplicates of each other.
-    fn series(&self) -> NameFacts {
-        let chosen =
-            |key: &str| Some((key.to_owned(), self.keys.get("format")?.get(key)?.to_string()));
-        NameFacts {
-            parts: ["sheet", "range"].into_iter().filter_map(chosen).collect(),
-            ..NameFacts::default()
-        }
-    }
+/// Such as `sheet2`, which many workbooks have.
+fn is_default_name(sheet: &str) -> bool {
+    let word = sheet.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
+    ["sheet", "feuil", "feuille", "tabelle", "hoja", "foglio", "blad", "planilha", "лист"]
+        .contains(&word)
 }
 
 impl Project {
@@ -92,10 +89,12 @@ impl Project {
         options: &LoadOptions,
     ) -> Result<IndexMap<String, Vec<String>>> {
         let whole = |table: String| Ok([(table, Vec::new())].into());
-        if let Some(table) = &options.table {
+        if let Some(table) =
+            options.table.as_ref().filter(|_| file.is_piped() || !options.has("format", "sheet"))
+        {
             return whole(table.clone());
         }
-        let own = options.table_named(&file.path);
+        let own = options.table.clone().unwrap_or_else(|| options.table_named(&file.path));
         if own.is_empty() || file.is_piped() {
             return Err(Error::config(format!("{} has no name to give a table", file.path))
                 .with_hint("name one with --table, or use --feed"));
@@ -119,15 +118,17 @@ impl Project {
                     .sheet
                     .as_ref()
                     .filter(|_| book.len() > 1 || options.has("format", "sheet"));
-                let names = [
-                    sheet.map(|(name, _)| snake_case(name)),
-                    Some(options.table_named(&part.member)),
-                ];
-                let table = names
-                    .into_iter()
-                    .flatten()
-                    .find(|name| !name.is_empty())
+                let book = Some(options.table_named(&part.member))
+                    .filter(|it| !it.is_empty())
                     .unwrap_or(own.clone());
+                let table =
+                    match sheet.map(|(name, _)| snake_case(name)).filter(|it| !it.is_empty()) {
+                        _ if options.table.is_some() => own.clone(),
+                        Some(sheet) if is_default_name(&sheet) => {
+                            snake_case(&format!("{book}_{sheet}"))
+                        }
+                        sheet => sheet.unwrap_or(book),
+                    };
                 tables.entry(table).or_default().push(part.name());
             }
         }
@@ -153,8 +154,13 @@ impl Project {
                 // The same file is the same delivery however its path is typed.
                 let known_as = file.native.strip_prefix(&self.folder).unwrap_or(&file.native);
                 let delivery = NameFacts::default().delivery(&known_as.to_string_lossy());
+                // Two sheets of one workbook are not duplicates of each other.
+                let sheet =
+                    options.has("format", "sheet").then(|| ("sheet".to_owned(), only.join(" ")));
+                let facts =
+                    NameFacts { parts: sheet.into_iter().collect(), ..NameFacts::default() };
                 let only = [(file.path.clone(), only)].into();
-                let candidate = self.candidate(&contract.terms.files, file, options.series())?;
+                let candidate = self.candidate(&contract.terms.files, file, facts)?;
                 match candidates.first_mut() {
                     // One after another, each file would replace the one before.
                     Some(set) if options.mode == Some(Mode::Replace) => {

@@ -149,7 +149,7 @@ pub fn objections(job: Job, decision: &Decision, outcome: &Outcome) -> Result<()
         && !job.contract.terms.table.allow_empty;
     reasons.extend(too_many_rejects(job, &outcome.tally));
     reasons.extend(empties.then(|| {
-        "it has no rows to take the place of those that it would remove; allow_empty = true \
+        "it leaves no rows to take the place of those that it would remove; allow_empty = true \
          under [table] (--allow-empty) lets it"
             .to_owned()
     }));

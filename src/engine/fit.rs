@@ -194,7 +194,16 @@ impl<'a> Target<'a> {
                     {
                         plan.reshapes.push(Reshape::Retype(plan.columns.len(), was));
                         let verb = if was.widens_to(kind) { "widened" } else { "changed" };
-                        fit.warnings.push(format!("column {name} is {verb} from {was} to {kind}"));
+                        let spelled = if kind.is_text()
+                            && !was.is_text()
+                            && plan.scope != Scope::All
+                        {
+                            "; earlier values are spelled as they were stored, not as they were delivered"
+                        } else {
+                            ""
+                        };
+                        fit.warnings
+                            .push(format!("column {name} is {verb} from {was} to {kind}{spelled}"));
                         StoredColumn { name: stored.name.clone(), ..native(kind) }
                     }
                     Some(was) => {

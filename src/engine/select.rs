@@ -11,6 +11,7 @@ use crate::config::foreign::SchemaIni;
 use crate::config::{Contract, Location, Pattern};
 use crate::ledger::Queue;
 use crate::model::{Error, NameFacts, Result};
+use crate::read::parts::without_compression;
 use crate::source::{Folder, Listed, Source};
 
 impl Project {
@@ -113,7 +114,11 @@ impl Project {
             }
             let (folder, before) = (fs_err::canonicalize(full)?, selected.len());
             for file in Folder::new(folder.clone()).list((!options.recursive).then_some(0))? {
-                let matches = |globs: &[Pattern]| globs.iter().any(|glob| glob.matches(&file.path));
+                let matches = |globs: &[Pattern]| {
+                    globs.iter().any(|glob| {
+                        glob.matches(&file.path) || glob.matches(without_compression(&file.path))
+                    })
+                };
                 let described =
                     is_described(&Listed { native: folder.join(&file.native), ..file.clone() })?;
                 let included = if options.include.is_empty() {
@@ -137,6 +142,8 @@ impl Project {
                     ));
             }
         }
+        let mut seen = HashSet::new();
+        selected.retain(|file| seen.insert(file.native.clone()));
         Ok(selected)
     }
 }

@@ -39,6 +39,8 @@ pub struct Converted {
     pub sums: Vec<Sum>,
     /// The first line of a quoted field that looks as if it had swallowed whole rows.
     pub swallowing: Option<u64>,
+    /// The file's last line, if it was loaded and looks like a total.
+    pub total: Option<u64>,
     /// A value does not agree with the sample, so nothing here counts.
     pub doubt: bool,
 }
@@ -68,7 +70,7 @@ impl Converter<'_> {
         cells.reserve(expected_rows.min(text.len() / self.head.width + 1) * self.slots.len());
         positions.reserve(expected_rows);
 
-        let mut fields = Vec::with_capacity(self.head.width + 1);
+        let (mut fields, mut last) = (Vec::with_capacity(self.head.width + 1), None::<Record>);
         let mut records = Records::of(&self.head.dialect, text, block.place, self.head.width);
         while let Some(record) = records.next(&mut fields, row.made) {
             let delivered = &text.as_bytes()[record.span.range()];
@@ -130,6 +132,7 @@ impl Converter<'_> {
                         cells[start + place] = Cell::Integer(out.rows_read as i64);
                     }
                     positions.push(position);
+                    last = Some(record);
                     continue;
                 }
                 Ok(()) if self.duplicates != Duplicates::Reject => out.rows_dropped += 1,
@@ -163,6 +166,16 @@ impl Converter<'_> {
             }
             cells.truncate(start);
         }
+        let is_total = |record: &Record| {
+            let line = text[record.span.range()].to_lowercase();
+            let first = line
+                .split(|c: char| !c.is_alphanumeric() && c != ' ')
+                .map(str::trim)
+                .find(|it| !it.is_empty());
+            ["total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"]
+                .contains(&first.unwrap_or(""))
+        };
+        out.total = last.filter(|it| block.place.last && is_total(it)).map(|record| record.line);
         Ok(out)
     }
 
@@ -315,7 +328,7 @@ Some(Flaw::Unclosed) => {
             if !bytes.is_empty() && !self.nulls.iter().any(|null| null.as_bytes() == bytes) {
                 let trusted = match slot.trust {
                     Trust::Certain | Trust::Spelling => true,
-                    Trust::Type => !number::is_code(bytes),
+                    Trust::Type | Trust::Scanned => !number::is_code(bytes),
                     Trust::Nothing => false,
                 };
                 if plain

@@ -2,7 +2,7 @@
 
 use super::values::datetime::{self, Day};
 use super::values::number::{self, Marks, Number};
-use super::values::{Local, is_true_or_false};
+use super::values::{Local, is_any_number, is_true_or_false};
 use crate::model::wording::quoted;
 use crate::model::{ColumnType, Position};
 
@@ -47,8 +47,14 @@ pub enum Sort {
     EitherPoint,
     EitherComma,
     NotNumber,
+    /// One but for a currency symbol.
+    Priced,
     /// A number that is more likely a code.
     Code,
+    /// A whole number in three groups or more, which may be a list or a telephone number.
+    Grouped,
+    /// A float would change it.
+    Inexact,
     /// `12E5`, which may be a code.
     BareExponent,
     DayFirst,
@@ -137,7 +143,7 @@ fn observe_number(
     shapes: &mut [Shape; 2],
     note: &mut impl FnMut(Sort),
 ) {
-    let mut exponent = false;
+    let (mut exponent, mut inexact) = (false, false);
     let [point, comma] = [0, 1].map(|index| {
         let is_number = number.read(text, readings.map_or(Marks::PLAIN, |marks| marks[index]));
         if is_number {
@@ -145,13 +151,21 @@ fn observe_number(
             exponent = number.exponent;
             shape.fraction |= number.scale > 0 || number.exponent;
             shape.past_15_digits |= number.significant_digits() > 15;
+            inexact |= number.significant_digits() > 15 && !number.fits_a_float();
             shape.past_64_bits |= number.small().is_none();
             shape.past_float |= number.magnitude().abs() > 300;
         }
         is_number
     });
     match (point, comma) {
-        (false, false) => return note(Sort::NotNumber),
+        (false, false) => {
+            if text.contains(['$', '€', '£', '¥'])
+                && is_any_number(text.replace(['$', '€', '£', '¥'], "").trim(), number)
+            {
+                note(Sort::Priced);
+            }
+            return note(Sort::NotNumber);
+        }
         _ if readings.is_none() => {}
         (true, false) => note(Sort::PointOnly),
         (false, true) => note(Sort::CommaOnly),
@@ -160,9 +174,15 @@ fn observe_number(
         _ if exponent && !text.contains(['+', '-']) => note(Sort::BareExponent),
         _ => {}
     }
-    if number::is_code(text.as_bytes()) {
-        note(Sort::Code);
-    }
+    let is_address = text.len() > 12 && text.parse::<std::net::Ipv4Addr>().is_ok();
+    let is_grouped =
+        text.len() > 8 && [',', '.', ' '].iter().any(|mark| text.matches(*mark).count() > 1);
+    let sorts = [
+        (Sort::Code, is_address || number::is_code(text.as_bytes())),
+        (Sort::Grouped, is_grouped),
+        (Sort::Inexact, inexact),
+    ];
+    sorts.into_iter().filter(|(_, is)| *is).for_each(|(sort, _)| note(sort));
 }
 
 fn observe_date(spelled: Option<datetime::Spelled>, note: &mut impl FnMut(Sort)) {

@@ -117,6 +117,7 @@ impl Reading<'_> {
                 tally.sums.resize(converted.sums.len(), Sum::default());
                 tally.sums.iter_mut().zip(converted.sums).for_each(|(sum, more)| sum.merge(more));
                 swallowing = swallowing.or(converted.swallowing);
+                tally.warnings.extend(converted.total.map(|line| format!("line {line} was loaded, though it looks like a total; skip_footer under [format] (--skip-footer) leaves it out")));
                 for reject in rejects {
                     watch(&reject)?;
                     tally.reject(reject);
@@ -183,6 +184,11 @@ impl Reading<'_> {
                 required: (column.capacity.not_null.then_some(Fault::Empty))
                     .or(strict_key.then_some(Fault::EmptyKey)),
                 trust: match wanted.origin {
+                    Origin::Inferred | Origin::InferredBefore
+                        if self.scan_rows > 0 && column.kind.is_number() =>
+                    {
+                        Trust::Scanned
+                    }
                     _ if !self.tentative || !wanted.is_open(&self.format) => Trust::Certain,
                     Origin::Declared => Trust::Spelling,
                     Origin::Inferred if self.unseen[place] => Trust::Nothing,

@@ -69,7 +69,7 @@ impl Reading<'_> {
             && !contents.skipped.is_empty()
         {
             self.warnings.push(format!(
-                "not read, being hidden or not asked for: {}",
+                "not read, being hidden, a link, or not asked for: {}",
                 list(&contents.skipped)
             ));
         }

@@ -87,7 +87,10 @@ pub fn settle(
             }
             if declared_marks(format).is_none() && convention.marks.decimal == b',' {
                 settlement.settled.insert(format!("{}.decimal", column.name), ",".to_owned());
-                if file.commas < seen[Sort::EitherPoint].count {
+                let borrowed = delimiter == ","
+                    && seen[Sort::EitherPoint].any()
+                    && !seen[Sort::CommaOnly].any();
+                if borrowed || file.commas < seen[Sort::EitherPoint].count {
                     settlement.warnings.push(format!(
                         "column {}: the point in {} was taken to mark thousands, going by only {}; \
                          `decimal` under [format] settles it",
@@ -213,6 +216,13 @@ fn infer(
     if let (Some(doubt), None) = (doubt, known) {
         warnings.push(format!("column {name} is text, because {doubt}"));
         fitting = ColumnType::TEXT;
+    } else if fitting == ColumnType::Float && seen[Sort::Inexact].any() {
+        warnings.push(format!(
+            "column {name} is float, which rounds {}; a contract's decimal(p,s) keeps every digit",
+            seen[Sort::Inexact].example()
+        ));
+    } else if fitting == ColumnType::Integer && seen[Sort::Grouped].count == seen[Sort::Any].count {
+        warnings.push(format!("column {name} is integer, with {} read as one number; `thousands` set to nothing (--thousands '') keeps it as text", seen[Sort::Grouped].example()));
     } else if fitting.is_text() {
         warnings
             .extend(odd_values(seen).map(|odd| format!("column {name} is text, because of {odd}")));
@@ -261,12 +271,18 @@ fn fitting_type(seen: &Evidence, marks: Marks) -> ColumnType {
 /// The few values that keep a column from being numbers or dates.
 fn odd_values(seen: &Evidence) -> Option<String> {
     let all = seen[Sort::Any].count;
+    if seen[Sort::Priced].any() && seen[Sort::Priced].count == seen[Sort::NotNumber].count {
+        return Some(format!(
+            "the currency in {}; `currency` (--currency) makes such values numbers",
+            seen[Sort::Priced].example()
+        ));
+    }
     let sorts =
         [(Sort::NotNumber, "numbers"), (Sort::NotDate, "dates"), (Sort::NotBoolean, "booleans")];
     let few = |odd: u64| odd > 0 && (odd * 10 <= all || (odd <= 2 && odd < all - odd));
     let (sort, what) = sorts.into_iter().find(|&(sort, _)| few(seen[sort].count))?;
     Some(format!(
-        "{} among its {what}, such as {}; if that means \"no value\", list it in `null` (--null)",
+        "{} among its {what}, such as {}; if that means \"no value\", list it in `null` (--null), and if it is a header or footer, see --header and --skip-footer",
         count(seen[sort].count, "odd value"),
         seen[sort].example()
     ))

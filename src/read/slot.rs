@@ -29,6 +29,8 @@ pub enum Trust {
     Spelling,
     /// So does any value that inference would have given another type.
     Type,
+    /// The type was inferred from the rows that were asked for, so a code among its numbers is a reject.
+    Scanned,
     /// The sample had no value, so any value does.
     Nothing,
 }
@@ -72,6 +74,9 @@ impl Slot {
         let mut scratch = std::mem::take(&mut row.scratch);
         let (text, tag) = (row.str(span), row.dialect.tag(row.text, span));
         let parsed = match tag {
+            _ if self.trust == Trust::Scanned && number::is_code(text.as_bytes()) => {
+                Err(Fault::Code)
+            }
             None => self.parser.parse(text, span, &mut scratch),
             Some(Tag::Error) => Err(Fault::ErrorCell),
             // A number such as 14032026 can be a date in a declared format.
@@ -96,7 +101,9 @@ impl Slot {
     fn doubts(&self, text: &str, parsed: Result<Cell, Fault>, scratch: &mut Scratch) -> bool {
         let kind = self.parser.kind;
         match (self.trust, parsed) {
-            (Trust::Certain, _) | (Trust::Spelling, Ok(_)) | (_, Ok(Cell::Null)) => false,
+            (Trust::Certain | Trust::Scanned, _)
+            | (Trust::Spelling, Ok(_))
+            | (_, Ok(Cell::Null)) => false,
             (Trust::Nothing, _) | (Trust::Type, Err(_)) => true,
             (Trust::Spelling, Err(fault)) if kind.is_number() => {
                 fault == Fault::Unreadable && is_any_number(text, &mut scratch.number)

@@ -7,7 +7,7 @@ use super::layout::{Block, Records, Tag};
 use super::parallel::map_in_order;
 use super::rules::Binding;
 use super::settle::{declared_marks, readings, settle};
-use super::values::number::Number;
+use super::values::number::{Number, Thousands};
 use super::{Origin, Reading, Wanted};
 use crate::config::Format;
 use crate::model::{Position, Result, Span};
@@ -21,24 +21,47 @@ impl Wanted {
     }
 }
 
+/// What one piece's own numbers show of its decimal mark.
+#[derive(Clone, Default)]
+struct Shown {
+    decides: bool,
+    /// Its first number like `1.234`, and its first like `1,234`.
+    either: [Option<String>; 2],
+}
+
+impl Shown {
+    /// Takes note of a block's evidence, and adds it to the load's.
+    fn gather(&mut self, block: Vec<Evidence>, all: &mut [Evidence]) {
+        for (all, seen) in all.iter_mut().zip(block) {
+            self.decides |= seen[Sort::PointOnly].any() || seen[Sort::CommaOnly].any();
+            for (first, sort) in self.either.iter_mut().zip([Sort::EitherPoint, Sort::EitherComma])
+            {
+                *first = first.take().or_else(|| seen[sort].any().then(|| seen[sort].example()));
+            }
+            all.merge(seen);
+        }
+    }
+}
+
 impl Reading<'_> {
-    /// Settles from the first block if that leaves no doubt, and else from all the rows.
+    /// Settles from each piece's first block if that leaves no doubt, and else from all the rows.
     pub(super) fn settle_from_sample(&mut self) -> Result<()> {
         let terms = self.request.terms;
         let mut evidence = vec![Evidence::default(); self.wanted.len()];
         if !self.wanted.iter().any(|wanted| wanted.is_open(&self.format)) {
-            return self.settle(&evidence);
+            return self.settle(&evidence, &[]);
         }
         if terms.columns.is_empty() && self.scan_rows > 0 {
             return self.settle_from_rows(self.scan_rows);
         }
-        let mut whole = self.shapes.len() == 1;
-        if let Some(block) = self.blocks(0)?.next() {
-            let block = block.map_err(|error| self.blame(0, error))?;
+        let (mut whole, mut shown) = (true, vec![Shown::default(); self.shapes.len()]);
+        for (index, shown) in shown.iter_mut().enumerate() {
+            let Some(block) = self.blocks(index)?.next() else { continue };
+            let block = block.map_err(|error| self.blame(index, error))?;
             whole &= block.footer.is_some();
-            evidence = self.observe(0, block, u64::MAX)?.0;
+            shown.gather(self.observe(index, block, u64::MAX)?.0, &mut evidence);
         }
-        let settled = self.settle(&evidence);
+        let settled = self.settle(&evidence, &shown);
         if whole {
             return settled;
         }
@@ -55,12 +78,13 @@ impl Reading<'_> {
         let mut evidence = vec![Evidence::default(); self.wanted.len()];
         let left = std::sync::atomic::AtomicU64::new(limit);
         let rows_left = || left.load(std::sync::atomic::Ordering::Relaxed);
-        for index in 0..self.shapes.len() {
+        let mut shown = vec![Shown::default(); self.shapes.len()];
+        for (index, shown) in shown.iter_mut().enumerate() {
             // With a limit, each block must know how many rows came before it.
             let serial = self.is_small(index) || limit != u64::MAX;
             let observe = |block| self.observe(index, block, rows_left());
             let flow = map_in_order(self.blocks(index)?, serial, observe, |(later, rows)| {
-                evidence.iter_mut().zip(later).for_each(|(seen, later)| seen.merge(later));
+                shown.gather(later, &mut evidence);
                 left.fetch_sub(rows, std::sync::atomic::Ordering::Relaxed);
                 Ok(if rows_left() == 0 {
                     ControlFlow::Break(())
@@ -73,12 +97,26 @@ impl Reading<'_> {
             }
         }
         self.tentative = false;
-        self.settle(&evidence)
+        self.settle(&evidence, &shown)
     }
 
-    fn settle(&mut self, evidence: &[Evidence]) -> Result<()> {
+    fn settle(&mut self, evidence: &[Evidence], shown: &[Shown]) -> Result<()> {
         let delimiter = &self.shapes[0].head.dialect.delimiter;
         self.settlement = settle(&self.wanted, evidence, &self.format, delimiter)?;
+        let grouped = self
+            .settlement
+            .columns
+            .iter()
+            .filter(|(kind, it)| kind.is_number() && it.marks.thousands == Thousands::Any);
+        let decimals: Vec<_> = grouped
+            .map(|(_, it)| it.marks.decimal)
+            .filter(|_| declared_marks(&self.format).is_none())
+            .collect();
+        let borrowed = shown.iter().zip(&self.pieces).filter(|(it, _)| !it.decides).find_map(|(it, piece)| {
+let example = decimals.iter().find_map(|mark| it.either[usize::from(*mark == b'.')].as_ref())?;
+Some(format!("{}: the mark in {example} was taken to mark thousands, going by the load's other files; `decimal` under [format] settles it", piece.path))
+});
+        self.settlement.warnings.extend(borrowed.filter(|_| shown.len() > 1));
         Ok(())
     }
 

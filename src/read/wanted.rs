@@ -11,7 +11,7 @@ use super::layout::{Cut, Head};
 use super::{Reading, Shape};
 use crate::config::{ColumnSpec, ExtraColumns, Like, Meta, Terms};
 use crate::model::wording::{count, list, quoted, suggestion};
-use crate::model::{ColumnType, Error, KnownColumn, Moment, Result, distinct_names};
+use crate::model::{ColumnType, Error, KnownColumn, Moment, Result, distinct_names, match_key};
 
 pub const ROW_NUMBER: &str = "row_number";
 
@@ -118,6 +118,9 @@ impl Reading<'_> {
                 )));
             }
             head.headers.resize(head.headers.len().max(field + 1), String::new());
+            if match_key(name) != match_key(&head.headers[field]) {
+                head.settled.insert("names".to_owned(), "Schema.ini".to_owned());
+            }
             name.clone_into(&mut head.headers[field]);
             specs.insert(field, spec);
         }
@@ -132,7 +135,8 @@ impl Reading<'_> {
             Some(matcher) => matcher.by_name(&head.headers).map_err(|error| {
                 let error = error.at(format_args!("line {}", head.header_line));
                 match terms.columns.is_empty() {
-                    true if piece.part.sheet.is_some() && self.pieces.len() > 1 => error.with_hint(
+_ if self.pieces.len() > 1 && !piece.part.member.is_empty() && matcher.score(&head.headers).1 == 0 => error.with_hint("if it is not data, leave it out with `exclude` or `members` under [files] (--exclude)"),
+true if piece.part.sheet.is_some() && self.pieces.len() > 1 => error.with_hint(
                         "--sheet reads one sheet, and with no --table each has a table of its own",
                     ),
                     true => error.with_hint(
@@ -147,6 +151,16 @@ impl Reading<'_> {
             fields.iter().filter_map(|(place, field)| Some((*place, specs.remove(field)?)))
         {
             let wanted = &mut self.wanted[place];
+            if index > 0
+                && self.pieces[index - 1].described.is_some()
+                && *wanted.spec.format != *spec.format
+            {
+                return Err(Error::refused(format!(
+                    "Schema.ini spells the column {} in two ways",
+                    wanted.name
+                ))
+                .with_hint("load the files one at a time"));
+            }
             (wanted.kind, wanted.origin, wanted.spec.format) =
                 (terms.type_of(&spec), Origin::Declared, spec.format);
         }

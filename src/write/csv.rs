@@ -133,7 +133,18 @@ impl Style {
                 .comment
                 .as_ref()
                 .is_some_and(|it| !it.is_empty() && text.starts_with(it.as_str()));
-        if !(text.is_empty() || is_padded || is_comment || text.contains(is_mark)) {
+        let blurs = delimiter.chars().count() > 1
+            && (text.ends_with(|c| delimiter.contains(c))
+                || text.starts_with(|c| delimiter.contains(c)));
+        if quote.is_empty() && (is_comment || blurs) {
+            return Err("would be misread, and there is no quote");
+        }
+        if !(text.is_empty()
+            || is_padded
+            || is_comment
+            || text.starts_with("sep=")
+            || text.contains(is_mark))
+        {
             out.push_str(text);
             return Ok(());
         }
@@ -183,16 +194,18 @@ impl Csv {
         style: &Style,
         [start, end]: [&[u8]; 2],
     ) -> Result<Self> {
+        // It may be cut inside a character.
         let (text, encoding, _) = style.encoding().decode(start);
+        let is_garbled = text.trim_end_matches('\u{fffd}').contains('\u{fffd}');
         let (first, quote) = (text.split(['\n', '\r']).next().unwrap_or(""), style.format.quote());
         let bare = |text: &str| text.replace(quote, "").trim().trim_start_matches('\'').to_owned();
         let wanted: Vec<_> = headings.iter().map(|it| it.name.as_str()).collect();
         let wanted = wanted.join(style.delimiter());
         let same =
             first.split(style.delimiter()).map(bare).eq(wanted.split(style.delimiter()).map(bare));
-        if encoding != style.encoding() {
-            return Err(Error::refused(format!("it is in {}", encoding.name()))
-                .with_hint("set --encoding to that"));
+        if encoding != style.encoding() || is_garbled {
+            return Err(Error::refused(format!("it is not in {}", style.encoding().name()))
+                .with_hint("set --encoding to its own"));
         } else if !same && style.format.header_rows() > 0 {
             let message =
                 format!("its header is {}, and these rows' is {}", quoted(first), quoted(&wanted));
@@ -219,20 +232,20 @@ impl Csv {
         for (index, (value, heading)) in values.iter().zip(&*headings).enumerate() {
             line.push_str(if index > 0 { style.delimiter() } else { "" });
             let text = match (value, style.format.null.first()) {
-                (Some(text), _)
-                    if style.format.null.iter().any(|null| null == text && !null.is_empty()) =>
-                {
-                    return Err(heading.fault(format!(
-                        "the value {} is also the spelling of no value",
-                        quoted(text)
-                    )));
-                }
                 (Some(text), _) => style.spell(text, kind(heading)),
                 (None, Some(null)) if !null.is_empty() => null.into(),
                 // A line with nothing on it is no row.
                 (None, _) if values.len() == 1 => "".into(),
                 (None, _) => continue,
             };
+            if value.is_some()
+                && style.format.null.iter().any(|null| *null == text && !null.is_empty())
+            {
+                return Err(heading.fault(format!(
+                    "the value {} is also the spelling of no value",
+                    quoted(&text)
+                )));
+            }
             style
                 .put(&text, line)
                 .map_err(|fault| heading.fault(format!("{} {fault}", quoted(&text))))?;

@@ -38,7 +38,7 @@ fn files_and_members_are_chosen_alike_and_name_their_tables() {
     assert_eq!(tables(&site, ""), ["north", "book", "plain"]);
     assert_eq!(tables(&site, "--keep-extension --exclude xlsx"), ["north_csv", "plain_csv_gz"]);
     assert_eq!(tables(&site, "--include zip,NOEXT,s*"), ["west", "south", "bare"]);
-    assert_eq!(tables(&site, "--include zip,dat,csv --exclude north*"), ["south"]);
+    assert_eq!(tables(&site, "--include zip,dat,csv --exclude north*"), ["south", "plain"]);
     mentions(&site.loads("load in/all.zip", 0)[0]["warnings"], &["south.dat", "WEST"]);
     assert_eq!(site.rows("select count(*) from north"), ["2"]);
 }
@@ -51,6 +51,8 @@ fn init_reads_the_date_in_a_name() {
         ("s_2026-03.csv", "s_{%Y-%m}*.csv"),
         ("s_14.03.2026_v2.csv", "s_{%d.%m.%Y}*.csv"),
         ("s_01-02-2026.csv", "s_*.csv"),
+        ("s_20260314093000123.csv", "s_{%Y%m%d%H%M%S}*.csv"),
+        ("s_12345678_20260314.csv.gz", "s_12345678_{%Y%m%d}*.csv.gz"),
     ];
     for (name, pattern) in cases {
         let site = Site::new();

@@ -76,6 +76,7 @@ fn types_are_those_that_fit_every_row() {
         ("2026-03-01", "01/02/2026", "text|01/02/2026"),
         ("2026-03-01", "2026-03-01T10:00", "text|2026-03-01 10:00:00"),
         ("", "7", "integer|7"),
+        ("192.168.100.200", "192.168.100.201", "text|192.168.100.201"),
     ];
     let site = Site::new();
     let header = (0..cases.len()).map(|n| format!("c{n}")).collect::<Vec<_>>().join(",");
@@ -140,4 +141,52 @@ fn standard_input_adds_rows_and_needs_a_table() {
     pipe(B, "load - --table t").exits(0);
     pipe("id,qty\n1\n", "validate - --table t").exits(3);
     assert_eq!(site.table().len(), 4);
+}
+
+#[test]
+fn the_rows_of_a_header_are_told_from_titles_and_data() {
+    let site = Site::new();
+    site.load("a.csv", "Sales\n,Q1,,Q2,\nid,n,net,n,net\n1,2,3,4,5\n", "--header 2", "published");
+    assert_eq!(site.rows("select id, q1_net, q2_n from a"), ["1|3|4"]);
+    site.load("c.csv", "Report,,\nPeriod:,March,\n,,\nid,name,qty\n1,a,2\n", "", "published");
+    assert_eq!(site.rows("select id, qty from c"), ["1|2"]);
+    site.load("b.csv", "Sales report,2026,\nid,name,qty\n1,a,2\n", "", "published");
+    assert_eq!(site.rows("select id, qty from b"), ["1|2"]);
+}
+
+#[test]
+fn what_may_not_be_as_it_was_meant_is_named() {
+    let site = Site::new();
+    let load = site.load("a.csv", "item,price\nnut,$1.50\nTotal,$1.50\n", "", "published");
+    mentions(&load["warnings"], &["--currency", "line 3", "--skip-footer"]);
+    let load = site.load(
+        "d.csv",
+        "7,x,555 123 456,1.5\n8,y,555 123 457,1234567890123456.78\n",
+        "",
+        "published",
+    );
+    mentions(&load["warnings"], &["--header 0", "--thousands", "rounds"]);
+    assert_eq!(
+        reject_lines(&site.load("e.csv", "zip\n12345\n01234\n", "--scan-rows 1", "held")),
+        [3]
+    );
+    let both = tarred(&[("a.csv", b"id;kg\n1;1,5\n"), ("b.csv", b"id;kg\n2;2.125\n")]);
+    mentions(
+        &site.load("b.tar", both, "--table b", "published")["warnings"],
+        &["b.csv", "2.125", "thousands"],
+    );
+    site.load("c.csv", "code,day\nR101,14-Mar-2026\n", "--locale fi-FI", "published");
+    assert_eq!(site.rows("select code, day from c"), ["R101|2026-03-14"]);
+}
+
+#[test]
+fn what_is_reached_twice_loads_once() {
+    let site = Site::new();
+    site.write("in/t.csv", A);
+    site.call("load in in/t.csv --mode replace", 0);
+    assert_eq!(site.table().len(), 2);
+    site.load("b.xlsx", book([sheet("S", (0, 0), A)]), "--table b --sheet S", "published");
+    site.one("load b.xlsx --table b --sheet 1", "b.xlsx", "skipped");
+    let twice = tarred(&[("a.csv", A.as_bytes()), ("./a.csv", B.as_bytes())]);
+    mentions(&site.load("c.tar", twice, "", "refused")["reason"], &["two members"]);
 }

@@ -40,7 +40,9 @@ impl SchemaIni {
 
     /// That of the file at `path`, which lies beside it.
     pub fn section(&self, path: &str) -> Option<&String> {
-        self.0.get(&path.rsplit('/').next()?.to_lowercase()).map(|(_, section)| section)
+        let name = path.rsplit('/').next()?.to_lowercase();
+        let unpacked = || self.0.get(name.strip_suffix(".gz").or(name.strip_suffix(".zst"))?);
+        self.0.get(&name).or_else(unpacked).map(|(_, section)| section)
     }
 
     pub fn files(&self) -> impl Iterator<Item = &str> + Clone {
@@ -97,16 +99,20 @@ fn read_key(key: &str, value: &str, dates: Option<&str>, out: &mut Description) 
         }
         ("decimalsymbol", _) => out.set("decimal", value),
         ("currencydecimalsymbol", _) => drop(out.format.entry("decimal").or_insert(value.into())),
+        ("currencythousandsymbol", ".") => drop(out.format.entry("decimal").or_insert(",".into())),
+        ("currencythousandsymbol", ",") => drop(out.format.entry("decimal").or_insert(".".into())),
         ("currencysymbol", _) => out.set("currency", value),
         ("datetimeformat", format) => match format.chars().next() {
             Some('d') => out.set("date_order", "dmy"),
             Some('m') => out.set("date_order", "mdy"),
             _ => {}
         },
+        // These say how values are to be shown.
+        ("numberdigits" | "numberleadingzeros" | "fixedformat", _) => {}
+        _ if key.starts_with("currency") => {}
         _ => {
-            if let Some(number) = key.strip_prefix("col").and_then(|it| it.parse::<u16>().ok()) {
-                out.columns.insert(number.checked_sub(1)?.into(), column(value, dates)?);
-            }
+            let number = key.strip_prefix("col")?.parse::<u16>().ok()?;
+            out.columns.insert(number.checked_sub(1)?.into(), column(value, dates)?);
         }
     }
     Some(())

@@ -20,6 +20,9 @@ pub struct Written {
     pub rows: u64,
 }
 
+/// A file under a hidden name, and the place that it is to take.
+type Partial = (NamedTempFile, PathBuf);
+
 pub struct Files<'a> {
     project: &'a Project,
     options: &'a ExportOptions,
@@ -28,9 +31,12 @@ pub struct Files<'a> {
     /// What the files are named after.
     stem: String,
     /// The one being written, with no file for standard output.
-    current: Option<(Box<dyn Writer>, Option<NamedTempFile>)>,
+    current: Option<(Box<dyn Writer>, Option<Partial>)>,
     written: Vec<Written>,
-    complete: Vec<TempPath>,
+    /// Each with the place that it is to take.
+    complete: Vec<(TempPath, PathBuf)>,
+    /// Keeps other appends to the folder waiting.
+    lock: Option<fs_err::File>,
 }
 
 impl<'a> Files<'a> {
@@ -50,8 +56,17 @@ impl<'a> Files<'a> {
             false => table.replace(|c: char| !c.is_alphanumeric() && !"-_ ".contains(c), "_"),
         };
         let (current, written, complete) = Default::default();
-        let mut files =
-            Self { project, options, file_type, headings, stem, current, written, complete };
+        let mut files = Self {
+            project,
+            options,
+            file_type,
+            headings,
+            stem,
+            current,
+            written,
+            complete,
+            lock: None,
+        };
         files.next_file().map(|()| files)
     }
 
@@ -74,18 +89,30 @@ impl<'a> Files<'a> {
         self.end_file()?;
         let (shown, style) = (self.path(self.written.len() + 1), &self.options.style);
         let path = self.project.folder.join(&shown);
+        let path = fs_err::canonicalize(&path).unwrap_or(path);
+        let is_part_of = |database: &Path| {
+            ["", "-wal", "-shm", "-journal"]
+                .iter()
+                .any(|end| path == Path::new(&format!("{}{end}", database.display())))
+        };
         self.current = Some(if self.options.out == Path::new(STDIN) {
             if self.options.batch_rows.is_some() {
                 return Err(Error::config("batches need a folder, not standard output"));
             }
             (self.file_type.start(Box::new(std::io::stdout()), &self.headings, style)?, None)
-        } else if matches!(self.project.address()?, Address::Sqlite(database) if fs_err::canonicalize(&path).is_ok_and(|it| it == database))
+        } else if matches!(self.project.address()?, Address::Sqlite(database) if is_part_of(&database))
         {
             return Err(Error::config(format!("{} is the database", shown.display())));
         } else {
             let folder = path.parent().unwrap_or(&self.project.folder);
             fs_err::create_dir_all(folder)?;
+            self.lock = fs_err::File::open(folder)
+                .ok()
+                .filter(|it| self.options.append && it.lock().is_ok());
             let mut partial = partial_file(folder)?;
+            if let Ok(earlier) = path.metadata() {
+                partial.as_file().set_permissions(earlier.permissions())?;
+            }
             let out = Box::new(partial.as_file().try_clone()?);
             let writer = match self.options.append && path.metadata().is_ok_and(|it| it.len() > 0) {
                 true => {
@@ -97,7 +124,7 @@ impl<'a> Files<'a> {
                 }
                 false => self.file_type.start(out, &self.headings, style)?,
             };
-            (writer, Some(partial))
+            (writer, Some((partial, path)))
         });
         self.written.push(Written { path: shown, rows: 0 });
         Ok(())
@@ -106,9 +133,9 @@ impl<'a> Files<'a> {
     fn end_file(&mut self) -> Result<()> {
         let Some((writer, partial)) = self.current.take() else { return Ok(()) };
         writer.finish()?;
-        if let Some(partial) = partial {
+        if let Some((partial, path)) = partial {
             partial.as_file().sync_all()?;
-            self.complete.push(partial.into_temp_path());
+            self.complete.push((partial.into_temp_path(), path));
         }
         Ok(())
     }
@@ -130,14 +157,16 @@ impl<'a> Files<'a> {
     pub fn finish(mut self) -> Result<Vec<Written>> {
         self.end_file()?;
         self.written.truncate(self.complete.len());
-        for (partial, file) in self.complete.drain(..).zip(&self.written) {
-            partial.persist(self.project.folder.join(&file.path)).map_err(|error| error.error)?;
+        for (partial, path) in self.complete.drain(..) {
+            partial.persist(path).map_err(|error| error.error)?;
         }
         // The last batches of an earlier, longer export would pass for this one's.
         let later =
             (self.written.len() + 1..).map(|number| self.project.folder.join(self.path(number)));
         later
-            .take_while(|path| self.options.batch_rows.is_some() && path.exists())
+            .take_while(|path| {
+                self.options.batch_rows.is_some() && self.options.batch_folder && path.exists()
+            })
             .try_for_each(fs_err::remove_file)?;
         Ok(self.written)
     }
@@ -147,7 +176,7 @@ impl<'a> Files<'a> {
 fn copy_over(path: &Path, partial: &mut NamedTempFile) -> Result<[Vec<u8>; 2]> {
     let (mut file, mut start, mut end) =
         (fs_err::File::open(path)?.into_parts().0, Vec::new(), Vec::new());
-    partial.as_file().set_permissions(file.metadata()?.permissions())?;
+
     let length = std::io::copy(&mut file, partial.as_file_mut())?;
     file.seek(SeekFrom::Start(length.saturating_sub(2)))
         .and_then(|_| file.read_to_end(&mut end))?;

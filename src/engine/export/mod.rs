@@ -98,7 +98,9 @@ impl<'a> Selection<'a> {
             .destination
             .read(&Query { with: "", text: &self.text, timeout: None }, &mut typed);
         read.map_err(|error| match error.kind() {
-            ErrorKind::Held => Error::config(error).at("the query cannot be run"),
+            ErrorKind::Held => Error::config(error)
+                .at("the query cannot be run")
+                .with_hint("it must be one SELECT, and can change nothing"),
             ErrorKind::Refused => Error::config(error),
             _ => error,
         })?;
@@ -112,6 +114,12 @@ impl Project {
             options.out.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let by_extension =
             [FileType::Parquet, FileType::Xlsx].into_iter().find(|it| it.extension() == extension);
+        if options.file_type.is_none()
+            && ["gz", "zst", "zip", "xls", "xlsb", "ods", "json"].contains(&extension.as_str())
+        {
+            return Err(Error::config(format!("a {extension} file cannot be written"))
+                .with_hint("export writes csv, parquet and xlsx"));
+        }
         let file_type = options.file_type.or(by_extension).unwrap_or(FileType::Csv);
         options.style.format = options.spelling.contract("export")?.terms.format;
         if matches!(extension.as_str(), "tsv" | "tab") {

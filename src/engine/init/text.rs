@@ -36,7 +36,9 @@ pub fn contract_text(name: &str, sample: &Sample, options: &LoadOptions) -> Stri
         Value::from(sample.pattern.as_str()),
     );
     let mut format = sample.described.format.clone();
-    let by_position = !sample.described.columns.is_empty();
+    // A header that has the same names is still held to them.
+    let by_position = sample.settled.contains_key("names")
+        || !sample.settled.contains_key("layout") && !sample.described.columns.is_empty();
     if by_position {
         format.insert("skip".to_owned(), format.get("header").cloned().unwrap_or(0.into()));
         format.insert("header".to_owned(), 0.into());

@@ -19,7 +19,10 @@ pub fn header(
     let may_skip = format.skip.is_none() && header_rows > 0;
     let Some(matcher) = matcher.filter(|_| header_rows > 0) else {
         let chosen = most_regular(samples, matcher)?;
-        return Ok((chosen, if may_skip { unknown_header(&samples[chosen].rows) } else { 0 }));
+        return Ok((
+            chosen,
+            if may_skip { first_of_several(&samples[chosen].rows, header_rows) } else { 0 },
+        ));
     };
     // The first row with every column; failing that the nearest miss, for the error to describe.
     let mut best = None;
@@ -78,8 +81,26 @@ fn has_value(row: &Row) -> bool {
     row.fields.iter().any(|field| looks_like_a_value(field))
 }
 
-pub fn is_all_values(row: &Row) -> bool {
-    row.fields.iter().all(|field| field.is_empty() || looks_like_a_value(field))
+/// Whether a row has numbers or dates, and in just the columns where the next one has.
+pub fn is_like_data(row: &Row, next: Option<&Row>) -> bool {
+    let values = |row: &Row| row.fields.iter().map(|it| looks_like_a_value(it)).collect::<Vec<_>>();
+    let is_all_values =
+        row.fields.iter().all(|field| field.is_empty() || looks_like_a_value(field));
+    is_all_values || (has_value(row) && next.is_some_and(|next| values(next) == values(row)))
+}
+
+/// The upper rows of a header are often sparse, as titles are, so the one that is found may be its last.
+fn first_of_several(rows: &[Row], header_rows: usize) -> usize {
+    let found = unknown_header(rows);
+    let is_upper = |index: &usize| {
+        let reaches_data = rows.get(index + header_rows).is_none_or(has_value);
+        !rows[index + 1].after_blank && (rows[*index].used() > 1 || reaches_data)
+    };
+    (found.saturating_sub(header_rows - 1)..found)
+        .rev()
+        .take_while(is_upper)
+        .last()
+        .unwrap_or(found)
 }
 
 /// The header's row, when its names are not known. A row is passed over as a title only on
@@ -94,12 +115,24 @@ fn unknown_header(rows: &[Row]) -> usize {
     let after_gap = rows.iter().take(12).position(|row| row.after_blank && is_full(row));
     let is_header =
         |index: usize| !has_value(&rows[index]) && rows[index + 1..].iter().any(has_value);
-    if let Some(index) = after_gap.filter(|&index| is_header(index) && !is_header(first_full)) {
+    if let Some(index) = after_gap.filter(|&index| {
+        is_header(index)
+            && (!is_header(first_full) || rows[first_full].filled() < rows[index].filled())
+    }) {
         return index;
+    }
+    let is_fuller = |next: &Row| next.filled() > rows[first_full].filled();
+    if has_value(&rows[first_full])
+        && rows.get(first_full + 1).is_some_and(is_fuller)
+        && is_header(first_full + 1)
+    {
+        return first_full + 1;
     }
     let (above, header) = (&rows[..first_full], &rows[first_full]);
     let titles = if has_value(header) {
-        above.iter().all(is_lone) && !is_all_values(header) && (header.after_blank || used > 2)
+        above.iter().all(is_lone)
+            && !looks_like_a_value(&header.fields[0])
+            && (header.after_blank || used > 2)
     } else {
         above.iter().all(is_lone) || header.after_blank || is_header(first_full)
     };

@@ -282,7 +282,8 @@ impl Head {
                 )
             }));
         }
-        if matcher.is_none() && format.header.is_none() && guess::is_all_values(first) {
+        if matcher.is_none() && format.header.is_none() && guess::is_like_data(first, data.first())
+        {
             head.warnings.push(format!(
                 "line {} was taken as the header, though it looks like data; if the file has no \
                  header, use --header 0",

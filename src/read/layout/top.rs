@@ -72,7 +72,7 @@ fn foreign_kind(text: &str) -> Option<&'static str> {
 
 /// The delimiter that a first line like `sep=;` declares.
 pub fn separator_line(line: &str) -> Option<&str> {
-    let line = line.trim_matches('"');
+    let line = line.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(line);
     let mark = line.get(..4).filter(|key| key.eq_ignore_ascii_case("sep=")).map(|_| &line[4..])?;
     let first = mark.chars().next()?;
     mark.trim_end_matches([first, ' ']).is_empty().then(|| &mark[..first.len_utf8()])

@@ -1,7 +1,7 @@
 //! Unpacks gzip, zstd, tar and zip, one inside another, within the limits.
 
 use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::rc::Rc;
@@ -18,6 +18,8 @@ use crate::config::{Limits, Pattern, Terms};
 use crate::model::wording::list;
 use crate::model::{Error, ErrorKind, Result};
 
+const TAR_HEADER_BYTES: u64 = 1 << 20;
+
 pub struct Unpacker<'a> {
     pub(super) terms: &'a Terms,
     pub(super) limits: Limits,
@@ -26,6 +28,7 @@ pub struct Unpacker<'a> {
     /// The bytes that decompression may still give.
     allowed: Rc<Cell<u64>>,
     members: u32,
+    names: HashSet<String>,
     /// By folder.
     schemas: HashMap<String, SchemaIni>,
 }
@@ -42,8 +45,10 @@ fn cut(cause: &dyn std::fmt::Display) -> Error {
 
 fn zip_error(error: ZipError) -> Error {
     match error {
-        ZipError::Io(error) => damaged(error),
-        ZipError::UnsupportedArchive(_) | ZipError::CompressionMethodNotSupported(_) => {
+        ZipError::Io(error) if !error.to_string().contains("not supported") => damaged(error),
+        ZipError::Io(_)
+        | ZipError::UnsupportedArchive(_)
+        | ZipError::CompressionMethodNotSupported(_) => {
             Error::refused(error).with_hint("have it zipped with Deflate, and no password")
         }
         other => cut(&other),
@@ -59,7 +64,7 @@ fn too_large(limits: Limits) -> Error {
 }
 
 /// Counts what a decoder gives against what is allowed.
-struct Metered<R>(R, Rc<Cell<u64>>, Limits);
+struct Metered<R>(R, Rc<Cell<u64>>, Error);
 
 impl<R: Read> Read for Metered<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -68,7 +73,7 @@ impl<R: Read> Read for Metered<R> {
             .1
             .get()
             .checked_sub(read as u64)
-            .ok_or_else(|| io::Error::other(too_large(self.2)))?;
+            .ok_or_else(|| io::Error::other(self.2.clone()))?;
         self.1.set(left);
         Ok(read)
     }
@@ -88,9 +93,17 @@ impl<'a> Unpacker<'a> {
         let allowed = Rc::new(Cell::new(
             size.saturating_mul(limits.expansion.into()).max(limits.unpacked_bytes),
         ));
-        let (contents, members, schemas) = Default::default();
-        let mut unpacker =
-            Self { terms, limits, spool: Spool::new()?, contents, allowed, members, schemas };
+        let (contents, members, names, schemas) = Default::default();
+        let mut unpacker = Self {
+            terms,
+            limits,
+            spool: Spool::new()?,
+            contents,
+            allowed,
+            members,
+            names,
+            schemas,
+        };
         unpacker.take(&mut Local(bytes), "", 0, false)?;
         let Self { mut contents, schemas, .. } = unpacker;
         contents.parts.sort_by(|a, b| a.member.cmp(&b.member));
@@ -188,7 +201,7 @@ impl<'a> Unpacker<'a> {
     }
 
     fn metered<R>(&self, bytes: R) -> Metered<R> {
-        Metered(bytes, self.allowed.clone(), self.limits)
+        Metered(bytes, self.allowed.clone(), too_large(self.limits))
     }
 
     /// The path of a member that is to be read. Others are noted, unless they are a system's litter.
@@ -203,9 +216,9 @@ impl<'a> Unpacker<'a> {
         }
         let steps = || name.split(['/', '\\']).filter(|step| !matches!(*step, "" | "." | ".."));
         let is_litter = |step: &str| {
-            step.starts_with('.')
+            step.starts_with("._")
                 || step.starts_with("~$")
-                || ["__MACOSX", "Thumbs.db", "desktop.ini"].contains(&step)
+                || ["__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"].contains(&step)
         };
         if steps().any(is_litter) {
             return Ok(None);
@@ -221,8 +234,11 @@ impl<'a> Unpacker<'a> {
             || SchemaIni::is_named(&name)
             || self.is_described(&path);
 
-        if is_file && asked && !any(&files.exclude) {
-            return Ok(Some(path));
+        if is_file && asked && !any(&files.exclude) && !steps().any(|step| step.starts_with('.')) {
+            return match self.names.insert(path.clone()) {
+                true => Ok(Some(path)),
+                false => Err(Error::refused(format!("the archive has two members named {path}"))),
+            };
         }
         self.contents.skipped.push(path);
         Ok(None)
@@ -245,9 +261,16 @@ impl<'a> Unpacker<'a> {
     }
 
     fn tar(&mut self, bytes: &mut dyn Read, archive: &str, depth: u8) -> Result<()> {
-        let mut tar = tar::Archive::new(bytes);
+        // The library would hold a header of any length in memory.
+        let between = Rc::new(Cell::new(TAR_HEADER_BYTES));
+        let mut tar = tar::Archive::new(Metered(
+            bytes,
+            between.clone(),
+            cut(&"a member's header is too long"),
+        ));
         for entry in tar.entries().map_err(damaged)? {
             let mut entry = entry.map_err(damaged)?;
+            between.set(entry.size().saturating_add(TAR_HEADER_BYTES));
             let kind = entry.header().entry_type();
             if kind.is_dir() || kind.is_pax_global_extensions() {
                 continue;
@@ -261,7 +284,7 @@ impl<'a> Unpacker<'a> {
         }
         // A whole one ends with two blocks of zeros. The library stops at the first, or at a cut.
         let mut end = Vec::new();
-        let mut rest = tar.into_inner();
+        let mut rest = tar.into_inner().0;
         (&mut rest)
             .take(1 << 20)
             .read_to_end(&mut end)

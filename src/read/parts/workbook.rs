@@ -19,7 +19,7 @@ use crate::model::{Error, Result};
 use crate::read::layout::GridWriter;
 
 /// What the library takes for each cell of an ods: a value and a formula.
-const ODS_CELL_BYTES: u64 = 56;
+const ODS_CELL_BYTES: u128 = 56;
 
 type Book = Sheets<BufReader<File>>;
 
@@ -76,43 +76,56 @@ fn unreadable(cause: impl std::fmt::Display) -> Error {
     }
 }
 
-/// The cells in its sheets' used rectangles. Rows and cells can be repeated, so a tiny file can have billions.
-fn ods_cells(file: &File) -> Result<u64> {
+/// The memory that it would take. Rows and cells can be repeated, so a tiny file can need any amount.
+fn ods_bytes(file: &File) -> Result<u64> {
     let mut zip = ZipArchive::new(BufReader::new(file)).map_err(unreadable)?;
     let mut xml = quick_xml::Reader::from_reader(BufReader::new(
         zip.by_name("content.xml").map_err(unreadable)?,
     ));
-    let (mut buffer, mut earlier) = (Vec::new(), 0_u64);
-    let (mut rows, mut columns, mut height, mut width) = (0_u64, 0_u64, 0, 0);
+    let (mut buffer, mut bytes, mut row_copies, mut copies) = (Vec::new(), 0_u128, 1, 0);
+    let (mut rows, mut columns, mut height, mut width) = (0, 0, 0, 0);
     loop {
         buffer.clear();
         let element = match xml.read_event_into(&mut buffer) {
             Ok(Event::Start(element) | Event::Empty(element)) => element,
+            Ok(Event::Text(text)) => {
+                bytes += text.len() as u128 * copies;
+                continue;
+            }
             // The library will say what is wrong with it.
             Ok(Event::Eof) | Err(_) => {
-                return Ok(earlier.saturating_add(u64::saturating_mul(height, width)));
+                return Ok((bytes + height * width * ODS_CELL_BYTES)
+                    .try_into()
+                    .unwrap_or(u64::MAX));
             }
             Ok(_) => continue,
         };
         let attributes = || element.attributes().flatten();
-        let repeats = attributes()
-            .find(|it| it.key.as_ref().ends_with("-repeated"))
-            .and_then(|it| it.value.parse::<u32>().ok())
-            .map_or(1, u64::from);
+        let count = |key: &str| {
+            attributes()
+                .find(|it| it.key.as_ref().ends_with(key))
+                .and_then(|it| it.value.parse::<u32>().ok())
+                .map_or(1, u128::from)
+        };
         match element.local_name().as_ref() {
             "table" => {
-                (earlier, rows, height, width) =
-                    (earlier.saturating_add(u64::saturating_mul(height, width)), 0, 0, 0)
+                (bytes, rows, height, width) = (bytes + height * width * ODS_CELL_BYTES, 0, 0, 0)
             }
-            "table-row" => (rows, columns) = (rows + repeats, 0),
+            "table-row" => {
+                (row_copies, rows, columns, copies) =
+                    (count("-repeated"), rows + count("-repeated"), 0, 0)
+            }
             "table-cell" | "covered-table-cell" => {
-                columns += repeats;
-                if attributes().any(|it| {
+                (columns, copies) = (columns + count("-repeated"), 0);
+                for value in attributes().filter(|it| {
                     it.key.as_ref().contains("value") || it.key.as_ref().ends_with("formula")
                 }) {
-                    (height, width) = (rows, width.max(columns));
+                    (height, width, copies) =
+                        (rows, width.max(columns), row_copies * count("-repeated"));
+                    bytes += value.value.len() as u128 * copies;
                 }
             }
+            "s" => bytes += count(":c") * copies,
             _ => {}
         }
     }
@@ -145,9 +158,7 @@ impl Unpacker<'_> {
         file: File,
     ) -> Result<()> {
         let most = self.limits.workbook_bytes;
-        if size > most
-            || (flavour == Flavour::Ods && ods_cells(&file)?.saturating_mul(ODS_CELL_BYTES) > most)
-        {
+        if size > most || (flavour == Flavour::Ods && ods_bytes(&file)? > most) {
             return Err(GridWriter::too_large(self.limits));
         }
         let mut book = guarded(|| flavour.open(file))?;
@@ -237,8 +248,9 @@ fn cells(book: &mut Book, sheet: &str, area: &Area, each: &mut Each) -> Result<O
         Sheets::Xlsx(book) => {
             let mut cells = book.worksheet_cells_reader(sheet).map_err(unreadable)?;
             let digits: Vec<_> = cells.styles().iter().map(padded_digits).collect();
-            // The library gives a cell with its style or with its formula. Leading zeros matter more.
-            if digits.iter().any(|digits| *digits > 1) {
+            // The library gives a cell with its style or with its formula, so both take two readings.
+            let is_padded = digits.iter().any(|digits| *digits > 1);
+            if is_padded {
                 while let Some((cell, style)) =
                     cells.next_cell_with_style_id().map_err(unreadable)?
                 {
@@ -248,7 +260,8 @@ fn cells(book: &mut Book, sheet: &str, area: &Area, each: &mut Each) -> Result<O
                         digits.get(style).copied().unwrap_or(0),
                     )?;
                 }
-                return Ok(None);
+                drop(cells);
+                cells = book.worksheet_cells_reader(sheet).map_err(unreadable)?;
             }
             let mut unstored = None;
             while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(unreadable)? {
@@ -256,7 +269,9 @@ fn cells(book: &mut Book, sheet: &str, area: &Area, each: &mut Each) -> Result<O
                 unstored = unstored
                     .or((counts && cell.formula.is_some() && cell.value == DataRef::Empty)
                         .then_some(cell.pos));
-                each(cell.pos, &cell.value, 0)?;
+                if !is_padded {
+                    each(cell.pos, &cell.value, 0)?;
+                }
             }
             return Ok(unstored);
         }
@@ -277,8 +292,10 @@ fn cells(book: &mut Book, sheet: &str, area: &Area, each: &mut Each) -> Result<O
     Ok(None)
 }
 
-/// 5 for the format `00000`, in which postal codes and the like are kept as numbers.
+/// 5 for the format `00000` or `000-00`, in which postal codes and the like are kept as numbers.
 fn padded_digits(style: &Style) -> usize {
     let code = style.number_format.as_ref().map_or("", |format| &format.format_code);
-    if code.bytes().all(|byte| byte == b'0') { code.len().min(40) } else { 0 }
+    let mask = code.split(';').next().and_then(|first| first.rsplit(']').next()).unwrap_or("");
+    let is_code = mask.bytes().all(|byte| matches!(byte, b'0' | b'-' | b' ' | b'\\' | b'"'));
+    if is_code { mask.matches('0').count().min(40) } else { 0 }
 }

@@ -12,6 +12,7 @@ pub enum Fault {
     Nul,
     ErrorCell,
     HasCurrency,
+    Code,
     TooLong,
     NotFinite,
     OutOfRange,
@@ -40,6 +41,7 @@ impl Parser {
             Fault::Nul => "holds a NUL character, which no text may".into(),
             Fault::ErrorCell => "the cell holds an error; if it means \"no value\", list it in `null` under [format]".into(),
 Fault::HasCurrency => "a number with a currency symbol; set `currency` under [format] to that symbol".into(),
+Fault::Code => "a code, whose spelling a number would lose; --scan-rows 0 makes the column text".into(),
 Fault::TooLong => format!("too long for {kind}"),
             Fault::NotFinite => format!("infinity and NaN are not values of {kind}"),
             Fault::OutOfRange if self.capacity.bits < 64 => {

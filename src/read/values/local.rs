@@ -15,7 +15,12 @@ pub struct Local {
 
 impl Local {
     pub fn of(format: &Format) -> Self {
-        let currency = format.currency.as_deref().or(format.locale.map(Locale::currency));
+        // A currency of letters, as in `R101`, could as well be part of a code.
+        let implied = format
+            .locale
+            .map(Locale::currency)
+            .filter(|it| !it.chars().all(|c| c.is_alphabetic() || c == '.'));
+        let currency = format.currency.as_deref().or(implied);
         let lists = format.locale.into_iter().flat_map(Locale::months);
         let names = lists.flat_map(|names| names.iter().zip(0..12));
         Self {
@@ -75,9 +80,11 @@ impl Local {
             .months
             .iter()
             .filter(|(name, _)| word.chars().count() >= 3 && name.starts_with(word));
-        exact
-            .or_else(|| begun.next().filter(|first| begun.all(|other| other.1 == first.1)))
-            .map(|it| it.1)
+        // In Finnish "mar" begins November, and is far more likely the English March.
+        let english = MONTHS.iter().position(|name| name.starts_with(word));
+        let only =
+            begun.next().filter(|first| english.is_none() && begun.all(|other| other.1 == first.1));
+        exact.or(only).map(|it| it.1)
     }
 
     pub fn boolean(&self, text: &str) -> Option<bool> {

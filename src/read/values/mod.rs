@@ -284,10 +284,11 @@ impl Parser {
     }
 }
 
+/// With the words that spreadsheets save in the commonest languages.
 fn boolean(text: &str) -> Option<bool> {
-    let among = |words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
-    let truth = among(["true", "t", "yes", "y", "1", "on"]);
-    (truth || among(["false", "f", "no", "n", "0", "off"])).then_some(truth)
+    let among = |words: &str| words.split(' ').any(|word| word.eq_ignore_ascii_case(text));
+    let truth = among("true t yes y 1 on vrai wahr verdadero verdadeiro vero waar");
+    (truth || among("false f no n 0 off faux falsch falso onwaar")).then_some(truth)
 }
 
 /// The only booleans that inference takes for one: `no` is also Norway.

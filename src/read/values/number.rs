@@ -4,6 +4,8 @@ use std::fmt::Write;
 
 use bigdecimal::BigDecimal;
 
+use crate::model::plain_digits;
+
 /// A file's decimal mark, and what may stand between thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Marks {
@@ -173,6 +175,12 @@ impl Number {
         let units = digits.checked_mul(10_i128.checked_pow(self.scale.min(0).unsigned_abs())?)?;
         let scale = u8::try_from(self.scale.max(0)).ok().filter(|scale| *scale <= 18)?;
         Some((i64::try_from(if self.negative { -units } else { units }).ok()?, scale))
+    }
+
+    /// Whether the nearest float is spelled as it is.
+    pub fn fits_a_float(&self) -> bool {
+        let digits = plain_digits(&self.exact());
+        digits.parse::<f64>().is_ok_and(|float| float.to_string() == digits)
     }
 
     pub fn exact(&self) -> BigDecimal {

@@ -71,6 +71,7 @@ pub fn all() -> Vec<Job> {
             "with no checks",
             |rig| second(rig, Postgres, REPLACE),
         ),
+        versus("fetch-sftp", fetch, "sftp get", get),
         job("upsert-scattered-sqlite", |rig| upsert(rig, Sqlite, 1, 100), None),
         job("upsert-scattered-postgres", |rig| upsert(rig, Postgres, 1, 100), None),
         job("small-files-sqlite", |rig| small_files(rig, Sqlite), None),
@@ -187,4 +188,45 @@ fn idle(rig: &Rig, database: Database) -> Measure {
         small_files(rig, database);
     }
     rig.loadgate(&["run"])
+}
+
+/// The file is excluded, so it is fetched into the archive and not read.
+fn fetch(rig: &Rig) -> Measure {
+    let file = rig.sales(1);
+    rig.reset(Sqlite, REPLACE);
+    let (keys, port, name) = (rig.sshd(), rig.sftp_port, file.rsplit('/').next().unwrap());
+    let host_key = fs_err::read_to_string(keys.join("host.pub")).unwrap();
+    let source = format!(
+        "url = 'sftp://loader@127.0.0.1:{port}{}'\nkey_file = '{}/user'\nhost_key = '{}'",
+        rig.folder.display(),
+        keys.display(),
+        host_key.trim()
+    );
+    fs_err::write(
+        rig.project().join("loadgate.toml"),
+        format!("exclude = '*'\n[sources.far]\n{source}"),
+    )
+    .unwrap();
+    let contract = format!(
+        "files = {{ source = 'far', pattern = '{name}', quiet_seconds = 0 }}\ntable.{REPLACE}"
+    );
+    fs_err::write(rig.project().join("feeds/sales.toml"), contract).unwrap();
+    rig.loadgate(&["run"])
+}
+
+fn get(rig: &Rig) -> Measure {
+    let file = format!("loader@127.0.0.1:{}", rig.sales(1));
+    rig.reset(Sqlite, REPLACE);
+    let mut sftp = Command::new("sftp");
+    sftp.current_dir(rig.project()).args([
+        "-qF",
+        "/dev/null",
+        "-oIdentitiesOnly=yes",
+        "-oLogLevel=error",
+        "-oStrictHostKeyChecking=accept-new",
+        "-oUserKnownHostsFile=hosts",
+    ]);
+    measure(
+        sftp.arg("-i").arg(rig.sshd().join("user")).arg(format!("-P{}", rig.sftp_port)).arg(file),
+    )
 }

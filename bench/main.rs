@@ -27,6 +27,9 @@ struct Args {
     /// Where to write, on the disk that is to be measured
     #[arg(long)]
     folder: PathBuf,
+    /// That of `scripts/sshd`, started in the folder `sshd` there
+    #[arg(long)]
+    sftp_port: u16,
 }
 
 fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
@@ -36,8 +39,8 @@ fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
 }
 
 fn main() {
-    let Args { jobs, runs, rows, binary, postgres, folder } = Args::parse();
-    let (rig, middle) = (Rig { binary, postgres, folder, rows }, runs / 2);
+    let Args { jobs, runs, rows, binary, postgres, folder, sftp_port } = Args::parse();
+    let (rig, middle) = (Rig { binary, postgres, folder, rows, sftp_port }, runs / 2);
     println!(
         "| job | seconds | peak MB | peer | its seconds | ratio | range |\n|---|--:|--:|---|--:|--:|---|"
     );

@@ -27,6 +27,7 @@ pub struct Rig {
     pub postgres: String,
     pub folder: PathBuf,
     pub rows: usize,
+    pub sftp_port: u16,
 }
 
 /// Panics unless it succeeds: a fast failure is no result.
@@ -47,6 +48,11 @@ pub fn table_definition() -> String {
 impl Rig {
     pub fn project(&self) -> PathBuf {
         self.folder.join("project")
+    }
+
+    /// The folder that `scripts/sshd` was started in.
+    pub fn sshd(&self) -> PathBuf {
+        self.folder.join("sshd")
     }
 
     /// The path of a sales file, which is written the first time that it is asked for.

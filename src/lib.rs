@@ -32,13 +32,14 @@ mod destination;
 mod engine;
 mod ledger;
 mod model;
+mod net;
 mod read;
 mod source;
 mod sql;
 mod write;
 
 pub use config::Contract;
-pub use engine::{LoadOptions, Project, Report, RunOptions, Waiting};
+pub use engine::{LoadOptions, ProcessRun, Project, Report, RunOptions, Waiting};
 pub use model::decision::Mode;
 pub use model::{CheckResult, Error, ErrorKind, Load, Member, Reject, Result, RuleCount, Status};
 

@@ -1,17 +1,21 @@
 //! A durable, compressed copy of each delivered file, named by its SHA-256.
 //!
-//! A copy is `ab/abcd….zst`, which any `zstd -d` reads.
+//! A copy is `ab/abcd….zst`, which any `zstd -d` reads. If the archive is on S3, the folder holds
+//! the copies only until the command ends, so that they are not fetched back to be read.
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use fs_err::File;
+use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use crate::model::{Error, Result, failpoint};
+use crate::net::Bucket;
+use crate::source::{Folder, Source};
 
 /// Compressing is the dearest step of a load. Higher levels save little on delimited text.
 const LEVEL: i32 = 1;
@@ -21,6 +25,7 @@ const CHUNK_BYTES: usize = 256 << 10;
 
 pub struct Archive {
     root: PathBuf,
+    bucket: Option<Arc<Bucket>>,
     /// Folders with entries that a power cut could still lose.
     unsynced: Mutex<BTreeSet<PathBuf>>,
     /// The shared lock, from a first copy until the copies are recorded.
@@ -49,11 +54,24 @@ impl Content {
 
 impl Archive {
     pub fn new(root: PathBuf) -> Self {
-        Self { root, unsynced: Mutex::default(), writing: Mutex::default() }
+        Self { root, bucket: None, unsynced: Mutex::default(), writing: Mutex::default() }
+    }
+
+    pub fn in_bucket(bucket: Arc<Bucket>, cache: PathBuf) -> Self {
+        Self { bucket: Some(bucket), ..Self::new(cache) }
+    }
+
+    fn key(sha256: &str) -> String {
+        format!("{}/{sha256}.zst", sha256.get(..2).unwrap_or(""))
+    }
+
+    /// Fails if its bucket cannot be listed.
+    pub fn check(&self) -> Result<()> {
+        self.bucket.iter().try_for_each(|bucket| Bucket::list(bucket, Some(0)).map(drop))
     }
 
     fn path(&self, sha256: &str) -> PathBuf {
-        self.root.join(sha256.get(..2).unwrap_or("")).join(format!("{sha256}.zst"))
+        self.root.join(Self::key(sha256))
     }
 
     fn incoming(&self) -> PathBuf {
@@ -82,7 +100,12 @@ impl Archive {
         let content = Content::of(bytes, &mut encoder)?;
         failpoint("archive.written")?;
         let whole = encoder.finish().map_err(in_archive)?;
-        whole.as_file().sync_all().map_err(in_archive)?;
+        match &self.bucket {
+            Some(bucket) => bucket
+                .put(&Self::key(&content.sha256), &mut whole.reopen()?)
+                .map_err(|error| error.at("cannot write to the archive"))?,
+            None => whole.as_file().sync_all().map_err(in_archive)?,
+        }
 
         let path = self.path(&content.sha256);
         let folder = path.parent().unwrap_or(&self.root);
@@ -117,17 +140,27 @@ impl Archive {
 
     pub fn has(&self, sha256: &str) -> bool {
         self.path(sha256).exists()
+            || self
+                .bucket
+                .as_ref()
+                .is_some_and(|it| it.head(&Self::key(sha256)).is_ok_and(|it| it.is_some()))
     }
 
     /// The delivered bytes. Reading them fails if the copy is damaged.
     pub fn open(&self, sha256: &str) -> Result<Box<dyn Read + Send>> {
         let path = self.path(sha256);
-        let file = File::open(&path).map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => {
-                Error::failed(format!("{} is not in the archive", path.display()))
-                    .with_hint("keep_days may have removed it; deliver the file again")
-            }
-            _ => error.into(),
+        let bytes: Option<Box<dyn Read + Send>> = match (File::open(&path), &self.bucket) {
+            (Ok(file), _) => Some(Box::new(file)),
+            (_, Some(bucket)) => bucket
+                .get(&Self::key(sha256), None)
+                .map_err(|error| error.at("the archive"))?
+                .map(|it| Box::new(it) as _),
+            (Err(error), _) if error.kind() == io::ErrorKind::NotFound => None,
+            (Err(error), _) => return Err(error.into()),
+        };
+        let file = bytes.ok_or_else(|| {
+            Error::failed(format!("{} is not in the archive", Self::key(sha256)))
+                .with_hint("keep_days may have removed it; deliver the file again")
         })?;
         Ok(Box::new(Copy { bytes: zstd::Decoder::new(file)?, path }))
     }
@@ -147,8 +180,27 @@ impl Archive {
     /// Removes the partial copies of killed processes.
     pub fn sweep(&self) -> Result<()> {
         let Some(_lock) = self.lock_out_writers()? else { return Ok(()) };
+        if self.bucket.is_some() {
+            self.local_copies()?
+                .iter()
+                .try_for_each(|(sha256, _)| fs_err::remove_file(self.path(sha256)))?;
+        }
         fs_err::read_dir(self.incoming())?
             .try_for_each(|partial| Ok(fs_err::remove_file(partial?.path())?))
+    }
+
+    /// The hash of the copy at this path below the archive.
+    fn named(path: &str) -> Option<&str> {
+        path.get(3..67).filter(|sha256| Self::key(sha256) == path)
+    }
+
+    /// Each with the time when it was last stored.
+    fn local_copies(&self) -> Result<Vec<(String, Timestamp)>> {
+        let files = Folder::new(self.root.clone()).list(Some(1))?;
+        Ok(files
+            .iter()
+            .filter_map(|it| Some((Self::named(&it.path)?.to_owned(), it.modified)))
+            .collect())
     }
 
     /// Removes the copies that were last stored more than `age` ago, but for those that are `needed`.
@@ -158,25 +210,24 @@ impl Archive {
         needed: impl FnOnce() -> Result<HashSet<String>>,
     ) -> Result<()> {
         let Some(_lock) = self.lock_out_writers()? else { return Ok(()) };
-        let mut old = Vec::new();
-        for folder in fs_err::read_dir(&self.root)? {
-            let folder = folder?.path();
-            let is_ours = folder.is_dir() && folder.file_name().is_some_and(|name| name.len() == 2);
-            for copy in is_ours.then(|| fs_err::read_dir(folder)).transpose()?.into_iter().flatten()
-            {
-                let copy = copy?;
-                let sha256 =
-                    copy.path().file_stem().unwrap_or_default().to_string_lossy().into_owned();
-                let is_copy = sha256.len() == 64 && self.path(&sha256) == copy.path();
-                if is_copy && copy.metadata()?.modified()?.elapsed().is_ok_and(|since| since > age)
-                {
-                    old.push(sha256);
-                }
-            }
-        }
+        let mut old = match &self.bucket {
+            Some(bucket) => Bucket::list(bucket, Some(1))?
+                .iter()
+                .filter_map(|it| Some((Self::named(&it.path)?.to_owned(), it.modified)))
+                .collect(),
+            None => self.local_copies()?,
+        };
+        old.retain(|(_, stored)| {
+            Duration::try_from(Timestamp::now().duration_since(*stored))
+                .is_ok_and(|since| since > age)
+        });
         let needed = if old.is_empty() { HashSet::new() } else { needed()? };
-        old.retain(|sha256| !needed.contains(sha256));
-        old.iter().try_for_each(|sha256| Ok(fs_err::remove_file(self.path(sha256))?))
+        old.iter().filter(|(sha256, _)| !needed.contains(sha256)).try_for_each(|(sha256, _)| {
+            match &self.bucket {
+                Some(bucket) => Bucket::delete(bucket, &Self::key(sha256)),
+                None => Ok(fs_err::remove_file(self.path(sha256))?),
+            }
+        })
     }
 }
 
@@ -188,6 +239,9 @@ struct Copy<R> {
 impl<R: Read> Read for Copy<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.bytes.read(buffer).map_err(|error| {
+            if error.get_ref().is_some_and(|it| it.is::<Error>()) {
+                return error;
+            }
             let path = self.path.display();
             io::Error::new(error.kind(), format!("the archive's {path} is damaged: {error}"))
         })

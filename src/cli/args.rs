@@ -6,6 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::export::ExportArgs;
 use super::flags::{Selection, Shape};
+use super::trace::TraceArgs;
 use crate::config::When;
 use crate::engine::Ruling;
 
@@ -54,10 +55,13 @@ pub struct Global {
     /// Print every load, warning and waiting file
     #[arg(short, long, global = true, conflicts_with = "quiet")]
     pub verbose: bool,
+    /// Also write each entry of the trace to standard error; with json, errors and warnings are JSON too
+    #[arg(long, global = true, value_name = "FORMAT", env = "LOADGATE_LOG", alias = "log-format")]
+    pub log: Option<LogFormat>,
     /// Act and record as at this time, such as 2026-03-14T06:00
     #[arg(long, global = true, value_name = "TIME")]
     pub now: Option<When>,
-    /// Use this database, as a rehearsal: no delivered file is moved or deleted
+    /// Use this database, as a rehearsal: nothing is moved, deleted or alerted, and only SQL processes run
     #[arg(long, global = true, value_name = "URL")]
     pub destination: Option<String>,
 }
@@ -85,6 +89,9 @@ pub enum Command {
         name: String,
         /// A file like those that the feed will deliver, a Schema.ini, or a format file (.fmt, .xml)
         sample: PathBuf,
+        /// Take the sample, or the newest match of a glob, from this source
+        #[arg(long, value_name = "NAME")]
+        source: Option<String>,
         #[command(flatten)]
         shape: Shape,
     },
@@ -94,7 +101,7 @@ pub enum Command {
   loadgate validate today.csv --feed sales
   loadgate validate today.csv --feed sales.toml     Needs no project and no database")]
     Validate(ValidateArgs),
-    /// Load every feed's new files, and finish what an earlier run left
+    /// Load every feed's new files, run the processes that are ready, and send alerts
     #[command(after_help = "Examples:
   loadgate run
   loadgate run --dry-run
@@ -113,12 +120,12 @@ pub enum Command {
         #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
         jobs: u16,
     },
-    /// Show each feed's state, and the files that no feed takes
+    /// Show the state of each feed and process, and the files that no feed takes
     #[command(after_help = "Examples:
   loadgate status
   loadgate status --check -q || page-someone")]
     Status {
-        /// Exit with 3 if a feed needs attention
+        /// Exit with 3 if a feed or a process needs attention
         #[arg(long)]
         check: bool,
     },
@@ -177,6 +184,9 @@ pub enum Command {
         /// Go on although the load's rows are no longer all in the table
         #[arg(long)]
         force: bool,
+        /// Then run the processes that follow the feed
+        #[arg(long)]
+        processes: bool,
         #[command(flatten)]
         who: Who,
     },
@@ -187,6 +197,9 @@ pub enum Command {
     Replay {
         /// The feed
         feed: String,
+        /// Then run the processes that follow it
+        #[arg(long)]
+        processes: bool,
     },
     /// Get a load's file back from the archive, as it was delivered
     #[command(after_help = "Examples:
@@ -199,6 +212,24 @@ pub enum Command {
         #[arg(long, short, value_name = "PATH", default_value = ".")]
         out: PathBuf,
     },
+    /// Show the log of arrivals, loads, processes and alerts, or add to it
+    #[command(after_help = "Examples:
+  loadgate trace --since 2026-03-14 --trouble
+  loadgate trace --feed sales --follow
+  loadgate trace add 'report sent to 12 readers'")]
+    Trace(TraceArgs),
+    /// Run a process
+    #[command(subcommand, after_help = "Example:\n  loadgate process run report")]
+    Process(ProcessCommand),
+    /// Keep a secret, for ${NAME} in loadgate.toml
+    #[command(
+        subcommand,
+        after_help = "Example:\n  loadgate secret set PG_PASSWORD < password.txt"
+    )]
+    Secret(SecretCommand),
+    /// Try the channels for alerts
+    #[command(subcommand, after_help = "Example:\n  loadgate alert test")]
+    Alert(AlertCommand),
     /// Write a table or a query to CSV, Parquet or xlsx
     #[command(after_help = "Examples:
   loadgate export sales --out sales.parquet
@@ -219,6 +250,36 @@ pub enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(Subcommand)]
+pub enum ProcessCommand {
+    /// Run or retry a process now, and then those that it makes ready
+    Run {
+        /// The process
+        name: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum SecretCommand {
+    /// Encrypt a value from standard input, and keep it in the project
+    Set {
+        /// The secret's name
+        name: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum AlertCommand {
+    /// Send a test to every channel
+    Test,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Args)]
@@ -256,6 +317,9 @@ pub struct LoadArgs {
 pub struct ValidateArgs {
     /// Files to read [default: check the project]
     pub paths: Vec<PathBuf>,
+    /// Also try the database, the archive, each source and the mail server
+    #[arg(long, conflicts_with = "paths")]
+    pub connect: bool,
     #[command(flatten)]
     pub how: How,
 }
@@ -286,6 +350,8 @@ pub enum SchemaOf {
     Contract,
     /// The JSON Schema of loadgate.toml
     Project,
-    /// Every key of both, as Markdown
+    /// The JSON Schema of processes/NAME.toml
+    Process,
+    /// Every key of the three, as Markdown
     Reference,
 }

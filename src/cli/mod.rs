@@ -9,12 +9,17 @@ mod rejects;
 mod show;
 mod status;
 mod summary;
+mod trace;
 
+use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
 
-use self::args::{Cli, Command, Global, SchemaOf};
+use self::args::{
+    AlertCommand, Cli, Command, Global, LogFormat, ProcessCommand, SchemaOf, SecretCommand,
+};
 use self::bar::Bar;
 use self::output::Output;
 use crate::config::reference;
@@ -34,7 +39,7 @@ pub fn main() -> ExitCode {
             Ok(0)
         }
         command => open(&global).and_then(|mut project| {
-            let bar = Bar::attach(&mut project, global.quiet);
+            let bar = Bar::attach(&mut project, global.quiet || global.log.is_some());
             perform(command, &project, &bar, &out).map_err(|error| project.masked(error))
         }),
     };
@@ -46,6 +51,17 @@ fn open(global: &Global) -> Result<Project> {
     if let Some(now) = global.now.map(|now| now.resolve(&project.zone)) {
         project = project.with_now(now);
     }
+    if let Some(format) = global.log {
+        let zone = project.zone.clone();
+        project.watcher = Some(Arc::new(move |note| {
+            let line = if format == LogFormat::Json {
+                serde_json::json!(note).to_string()
+            } else {
+                trace::line(note, &zone)
+            };
+            let _ = writeln!(std::io::stderr(), "{line}");
+        }));
+    }
     Ok(match &global.destination {
         Some(url) => project.with_destination(url),
         None => project,
@@ -56,6 +72,7 @@ fn schema(of: SchemaOf, out: &Output) -> u8 {
     match of {
         SchemaOf::Contract => out.document(&reference::contract_schema()),
         SchemaOf::Project => out.document(&reference::project_schema()),
+        SchemaOf::Process => out.document(&reference::process_schema()),
         SchemaOf::Reference => out.result(reference::page().trim_end()),
     }
     0
@@ -67,6 +84,12 @@ fn perform(command: Command, project: &Project, bar: &Bar, out: &Output) -> Resu
         Ok(summary::print(&report?, rehearsed, out))
     };
     let alone = |load| Report::from(vec![load]);
+    let followed = |mut report: Report, feed: &str, asked: bool| {
+        if asked {
+            report.absorb(project.run_processes(&project.followers(feed))?);
+        }
+        Ok(report)
+    };
     match command {
         Command::Load(args) => summarise(project.load(&args.paths, &args.how.options()), false),
         Command::Run { feeds, ignore_dates, dry_run, jobs } => summarise(
@@ -79,10 +102,25 @@ fn perform(command: Command, project: &Project, bar: &Bar, out: &Output) -> Resu
         Command::Discard { id, who } => {
             summarise(project.discard(id, &who.ruling()).map(alone), false)
         }
-        Command::Rollback { feed, load, force, who } => {
-            summarise(project.rollback(&feed, load, force, &who.ruling()).map(alone), false)
+        Command::Rollback { feed, load, force, processes, who } => summarise(
+            followed(alone(project.rollback(&feed, load, force, &who.ruling())?), &feed, processes),
+            false,
+        ),
+        Command::Replay { feed, processes } => {
+            summarise(followed(project.replay(&feed)?.into(), &feed, processes), false)
         }
-        Command::Replay { feed } => summarise(project.replay(&feed).map(Report::from), false),
+        Command::Process(ProcessCommand::Run { name }) => {
+            summarise(project.run_processes(&[&name]), false)
+        }
+        Command::Trace(args) => trace::perform(args, project, out).map(|()| 0),
+        Command::Secret(SecretCommand::Set { name }) => set_secret(project, &name, out).map(|()| 0),
+        Command::Alert(AlertCommand::Test) => {
+            let sent = format!(
+                "Sent a test to {}.",
+                count(project.settings.alerts.len() as u64, "channel")
+            );
+            Ok(verdict(project.test_alerts()?, &sent, out))
+        }
         Command::Fetch { id, out: place } => {
             let files = project.fetch(id, &place)?;
             if out.json && !files.is_empty() {
@@ -93,13 +131,13 @@ fn perform(command: Command, project: &Project, bar: &Bar, out: &Output) -> Resu
             Ok(0)
         }
         Command::Validate(args) if args.paths.is_empty() => {
-            validate_project(project, args.how.feed, out)
+            validate_project(project, args.how.feed, args.connect, out)
         }
         Command::Validate(args) => {
             summarise(project.validate(&args.paths, &args.how.options()), true)
         }
-        Command::Init { name, sample, shape } => {
-            let made = project.init(&name, &sample, &shape.options());
+        Command::Init { name, sample, source, shape } => {
+            let made = project.init(&name, &sample, source.as_deref(), &shape.options());
             bar.clear();
             let (path, warnings) = made?;
             if out.json {
@@ -109,19 +147,16 @@ fn perform(command: Command, project: &Project, bar: &Bar, out: &Output) -> Resu
             } else {
                 warnings.iter().for_each(|warning| out.warning(warning));
                 out.note(&format!(
-                    "Wrote {path}. Look it over, put files in inbox/, and then: loadgate run"
+                    "Wrote {path}. Look it over, {}and then: loadgate run",
+                    if source.is_none() { "put files in inbox/, " } else { "" }
                 ));
             }
             Ok(0)
         }
         Command::Status { check } => {
-            let overview = project.status()?;
+            let overview = project.status(true)?;
             status::print(&overview, &project.zone, out);
-            Ok(if check && overview.feeds.iter().any(|feed| feed.needs_attention()) {
-                3
-            } else {
-                0
-            })
+            Ok(if check && overview.needs_attention() { 3 } else { 0 })
         }
         Command::History { feed, last } => {
             show::history(
@@ -141,19 +176,47 @@ fn perform(command: Command, project: &Project, bar: &Bar, out: &Output) -> Resu
     }
 }
 
-fn validate_project(project: &Project, feed: Option<String>, out: &Output) -> Result<u8> {
+fn validate_project(
+    project: &Project,
+    feed: Option<String>,
+    connect: bool,
+    out: &Output,
+) -> Result<u8> {
     if feed.is_some() {
         return Err(Error::config("--feed says how to read a file, and none is given")
             .with_hint("name a file, or leave out --feed to check the project"));
     }
-    let report = Report { errors: project.faults(), ..Report::default() };
+    let sound = format!("The project is sound: {}.", count(project.feeds.len() as u64, "feed"));
+    Ok(verdict(project.faults(connect), &sound, out))
+}
+
+/// Prints the errors, or with none the `good` news, and gives the exit code.
+fn verdict(errors: Vec<Error>, good: &str, out: &Output) -> u8 {
+    let report = Report { errors, ..Report::default() };
     report.errors.iter().for_each(|error| out.error(error));
     if out.json {
         out.document(&report);
     } else if report.errors.is_empty() {
-        out.note(&format!("The project is sound: {}.", count(project.feeds.len() as u64, "feed")));
+        out.note(good);
     }
-    Ok(report.exit_code())
+    report.exit_code()
+}
+
+fn set_secret(project: &Project, name: &str, out: &Output) -> Result<()> {
+    let text = if std::io::stdin().is_terminal() {
+        let terminal = console::Term::stderr();
+        terminal.write_str(&format!("{name}: ")).and_then(|()| terminal.read_secure_line())?
+    } else {
+        std::io::read_to_string(std::io::stdin())?
+    };
+    match text.trim_end_matches(['\n', '\r']) {
+        "" => {
+            Err(Error::config("standard input is empty").with_hint("give the secret's value there"))
+        }
+        value => project.vault.set(name, value).map(|()| {
+            verdict(Vec::new(), &format!("Kept {name}, for ${{{name}}} in loadgate.toml."), out);
+        }),
+    }
 }
 
 #[cfg(test)]

@@ -3,12 +3,12 @@
 use std::io::Write;
 
 use comfy_table::{CellAlignment, Table, presets};
-use console::style;
+use console::{StyledObject, style};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::args::Global;
+use super::args::{Global, LogFormat};
 use crate::model::wording::printable;
 use crate::{Error, Report};
 
@@ -16,16 +16,23 @@ pub struct Output {
     pub json: bool,
     pub quiet: bool,
     pub verbose: bool,
+    /// Standard error is lines of JSON.
+    json_log: bool,
 }
 
 /// Names and values come from files, so nothing in them may steer the terminal.
-fn safe(text: &str) -> String {
+pub fn safe(text: &str) -> String {
     text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
 }
 
 impl Output {
     pub fn new(global: &Global) -> Self {
-        Self { json: global.json, quiet: global.quiet, verbose: global.verbose }
+        Self {
+            json: global.json,
+            quiet: global.quiet,
+            verbose: global.verbose,
+            json_log: global.log == Some(LogFormat::Json),
+        }
     }
 
     /// A reader that has gone, as `head` does, is no reason to fail a load that is done.
@@ -47,33 +54,27 @@ impl Output {
         );
     }
 
+    fn log(&self, label: StyledObject<&str>, level: &str, text: &str) {
+        let line = match self.json_log {
+            true => serde_json::json!({ "at": Timestamp::now(), "level": level, "message": text })
+                .to_string(),
+            false => format!("{}: {}", label.for_stderr().bold(), safe(text)),
+        };
+        let _ = writeln!(std::io::stderr(), "{line}");
+    }
+
     /// `label: text`, in red.
     pub fn trouble(&self, label: &str, text: &str) {
-        let _ = writeln!(
-            std::io::stderr(),
-            "{}: {}",
-            style(label).for_stderr().red().bold(),
-            safe(text)
-        );
+        self.log(style(label).red(), "error", text);
     }
 
     pub fn hint(&self, text: &str) {
-        let _ = writeln!(
-            std::io::stderr(),
-            "{}: {}",
-            style("hint").for_stderr().cyan().bold(),
-            safe(text)
-        );
+        self.log(style("hint").cyan(), "info", text);
     }
 
     pub fn warning(&self, text: &str) {
         if !self.quiet {
-            let _ = writeln!(
-                std::io::stderr(),
-                "{}: {}",
-                style("warning").for_stderr().yellow().bold(),
-                safe(text)
-            );
+            self.log(style("warning").yellow(), "warning", text);
         }
     }
 

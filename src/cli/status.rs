@@ -3,19 +3,20 @@
 use jiff::tz::TimeZone;
 
 use super::output::{Output, local_time, table};
-use crate::engine::{FeedStatus, Overview};
+use crate::engine::{FeedStatus, Overview, ProcessStatus};
 use crate::model::wording::list;
 
 pub fn print(overview: &Overview, zone: &TimeZone, out: &Output) {
     if out.json {
         return out.document(overview);
     }
-    if overview.feeds.is_empty() {
+    if overview.feeds.is_empty() && overview.processes.is_empty() {
         return out.note("No feeds yet. `loadgate init NAME SAMPLE` writes a contract, and `loadgate history` lists loads.");
     }
     let row = |feed: &FeedStatus| {
         let or_none = |text: &Option<String>| text.clone().unwrap_or_else(|| "-".to_owned());
-        let times = [feed.last_published_at, feed.last_run_at].map(|time| local_time(time, zone));
+        let times = [feed.last_published_at, feed.last_run_at, feed.next_due]
+            .map(|time| local_time(time, zone));
         let names = [
             feed.name.clone(),
             feed.state.clone(),
@@ -24,8 +25,30 @@ pub fn print(overview: &Overview, zone: &TimeZone, out: &Output) {
         ];
         names.into_iter().chain(times).collect()
     };
-    let headings = ["feed", "state", "last file", "file date", "published", "last run"];
+    let headings = ["feed", "state", "last file", "file date", "published", "last run", "next due"];
     out.note(&table(&headings, overview.feeds.iter().map(row)));
+    let row = |it: &ProcessStatus| {
+        vec![
+            it.name.clone(),
+            it.state.to_owned(),
+            Some(it.waiting_for.join(", ")).filter(|it| !it.is_empty()).unwrap_or("-".to_owned()),
+            local_time(it.last_run_at, zone),
+        ]
+    };
+    if !overview.processes.is_empty() {
+        out.note(&format!(
+            "\n{}",
+            table(
+                &["process", "state", "waiting for", "last run"],
+                overview.processes.iter().map(row)
+            )
+        ));
+    }
+    for (name, reason) in
+        overview.processes.iter().filter_map(|it| Some((&it.name, it.reason.as_ref()?)))
+    {
+        out.result(&format!("\n{name} failed (`loadgate process run {name}`): {reason}"));
+    }
     for feed in overview.feeds.iter().filter(|feed| feed.needs_attention()) {
         let show = feed.load_id.map(|id| format!(" (`loadgate show {id}`)")).unwrap_or_default();
         out.result(&format!(

@@ -16,10 +16,11 @@ pub fn print(report: &Report, rehearsed: bool, out: &Output) -> u8 {
         out.document(report);
     } else {
         print_table(report, rehearsed, out);
+        print_processes(report, out);
         print_warnings(report, out);
         print_trouble(report, out);
     }
-    report.errors.iter().for_each(|error| out.error(error));
+    report.errors.iter().chain(&report.unsent).for_each(|error| out.error(error));
     report.exit_code()
 }
 
@@ -47,7 +48,7 @@ fn print_table(report: &Report, rehearsed: bool, out: &Output) {
         out.note(&format!("{}: {}", waiting.file, waiting.reason));
     }
     if loads.is_empty() {
-        return if report.errors.is_empty() {
+        return if report.errors.is_empty() && report.processes.is_empty() {
             out.note("Nothing new.")
         };
     }
@@ -77,6 +78,25 @@ fn print_table(report: &Report, rehearsed: bool, out: &Output) {
             "{}; {} loaded.",
             statuses.join(", "),
             count(published.map(|it| it.rows_loaded).sum(), "row")
+        ));
+    }
+}
+
+fn print_processes(report: &Report, out: &Output) {
+    let mut successes = IndexMap::<&str, u64>::new();
+    for run in &report.processes {
+        match &run.reason {
+            None => *successes.entry(&run.name).or_default() += 1,
+            Some(reason) => {
+                out.trouble("failed", &format!("the process {}: {reason}", run.name));
+                out.hint(&format!("`loadgate trace --run {}` has its output, and `loadgate process run {}` tries again", run.run_id, run.name));
+            }
+        }
+    }
+    for (name, times) in successes {
+        out.note(&format!(
+            "The process {name} succeeded{}.",
+            if times > 1 { format!(" {times} times") } else { String::new() }
         ));
     }
 }

@@ -15,6 +15,7 @@ use super::files::{DateFrom, Files};
 use super::format::Format;
 use super::lint::lint_contract;
 use super::rules::Rule;
+use super::schedule::Schedule;
 use super::table::{Rejects, Table};
 use crate::model::decision::{Mode, OnResend};
 use crate::model::{ColumnType, Error, NameFacts, Result, TableName, snake_case};
@@ -43,6 +44,7 @@ pub struct Terms {
     #[serde(default)]
     pub checks: Vec<Check>,
     pub control: Option<Control>,
+    pub schedule: Option<Schedule>,
 }
 
 /// How columns are inferred, when the contract has no `[columns]`.

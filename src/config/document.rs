@@ -84,7 +84,14 @@ impl Document {
         let number = before.matches('\n').count() + 1;
         let heading = format!("{}, line {number}: {message}", self.name);
         if self.private && may_hold_a_secret(line) {
-            return heading;
+            // The parser's own words quote a value of the wrong type.
+            return match message
+                .split_once(", expected ")
+                .filter(|_| message.starts_with("invalid"))
+            {
+                Some((_, wanted)) => format!("{}, line {number}: expected {wanted}", self.name),
+                None => heading,
+            };
         }
         let marked = (span.start - start).min(line.len())..(span.end - start).min(line.len());
         let snippet = Snippet::source(line)
@@ -97,7 +104,9 @@ impl Document {
 
 fn may_hold_a_secret(line: &str) -> bool {
     let line = line.to_lowercase();
-    ["@", "pass", "secret", "token"].iter().any(|sign| line.contains(sign))
+    ["@", "pass", "secret", "token", "webhook", "_key", "command"]
+        .iter()
+        .any(|sign| line.contains(sign))
 }
 
 /// Turns serde's list of everything that it expected into the one that was probably meant.

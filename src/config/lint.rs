@@ -8,6 +8,7 @@ use super::contract::{Contract, Terms};
 use super::document::Fault;
 use super::files::{AfterLoad, DateFrom, Marker};
 use super::pattern::Pattern;
+use super::process::Processes;
 use super::settings::Settings;
 use crate::model::decision::Mode;
 use crate::model::wording::suggestion;
@@ -216,8 +217,28 @@ fn lint_table(contract: &Contract, faults: &mut Vec<Fault>) {
 }
 
 /// Holds one contract against the project's settings and its other contracts.
-pub fn lint_project(contract: &Contract, all: &[&Contract], settings: &Settings) -> Result<()> {
+pub fn lint_project(
+    contract: &Contract,
+    all: &[&Contract],
+    settings: &Settings,
+    processes: &Processes,
+) -> Result<()> {
     let mut faults = Vec::new();
+    for name in contract.terms.table.consumed_by.iter() {
+        let message = match processes.get(name) {
+            None => format!(
+                "there is no process `{name}`: {}",
+                suggestion(name, processes.keys().map(String::as_str))
+            ),
+            Some(Ok(process)) if !process.upstream(processes).contains(&contract.name()) => {
+                format!(
+                    "the process {name} is not `after` this feed, so it would never consume a load"
+                )
+            }
+            _ => continue,
+        };
+        faults.push(Fault::new(&["table", "consumed_by"], message));
+    }
     if let Some(source) = &contract.terms.files.source
         && !settings.sources.contains_key(source)
     {

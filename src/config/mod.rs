@@ -3,6 +3,7 @@
 //! These types are the one source of the parser, the JSON Schemas and the reference page, so
 //! their doc comments are written for the person who edits the files.
 
+mod alerts;
 mod area;
 mod checks;
 mod columns;
@@ -15,12 +16,17 @@ mod format;
 mod lint;
 mod locale;
 mod pattern;
+mod places;
+mod process;
 pub mod reference;
 mod rules;
 mod scalars;
+mod schedule;
 mod settings;
 mod table;
+pub mod vault;
 
+pub use alerts::{Channel, Security, Smtp};
 pub use area::{Area, column_letters};
 pub use checks::{Check, CheckKind, Severity};
 pub use columns::{ColumnSpec, Meta};
@@ -31,7 +37,11 @@ pub use format::{DateOrder, ExtraColumns, FileKind, Format, WidthUnit};
 pub use lint::lint_project;
 pub use locale::Locale;
 pub use pattern::Pattern;
+pub use places::{S3Keys, Source};
+pub use process::{Process, Processes, Readiness};
 pub use rules::{Condition, Rule};
 pub use scalars::{Expanded, Percent, When};
-pub use settings::{DestinationSettings, Limits, PoolSettings, Settings};
+
+pub use settings::{DestinationSettings, Limits, Network, PoolSettings, Settings};
 pub use table::{Duplicates, EmptyKeys};
+pub use vault::Vault;

@@ -10,6 +10,10 @@ pub fn contract_schema() -> Value {
     schema::<Terms>()
 }
 
+pub fn process_schema() -> Value {
+    schema::<super::process::Recipe>()
+}
+
 pub fn project_schema() -> Value {
     schema::<Settings>()
 }
@@ -20,15 +24,16 @@ fn schema<T: JsonSchema>() -> Value {
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
-/// Every key of both files, as Markdown.
+/// Every key of the three files, as Markdown.
 pub fn page() -> String {
     let mut page = String::from(
         "# Configuration reference\n\nMade from the program's own types by \
          `loadgate schema reference`. For completion in an editor, save the output of \
-         `loadgate schema contract` or `loadgate schema project`, and name that file in a first \
+         `loadgate schema contract`, `process` or `project`, and name that file in a first \
          line such as `#:schema ../contract.schema.json`.\n",
     );
     section(&mut page, "## A contract", "", &contract_schema());
+    section(&mut page, "## A process", "", &process_schema());
     section(&mut page, "## The project", "", &project_schema());
     page
 }

@@ -8,13 +8,15 @@ use std::time::Duration;
 
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
+use jiff::{Span, SpanRelativeTo, Timestamp};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{Error as _, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 use serde_untagged::UntaggedEnumVisitor;
 
-use crate::model::{Error, Result};
+use super::vault::Vault;
+use crate::model::Result;
 
 /// Gives a type that has its own `Deserialize` a literal JSON Schema.
 macro_rules! literal_schema {
@@ -173,7 +175,7 @@ impl TryFrom<String> for Zone {
     }
 }
 
-/// A setting in which `${NAME}` stands for an environment variable. It displays as written,
+/// A setting in which `${NAME}` stands for an environment variable or a secret. It displays as written,
 /// with any password in a URL hidden, so that no message shows a secret.
 #[derive(Clone, Deserialize)]
 #[serde(from = "String")]
@@ -190,38 +192,41 @@ impl From<String> for Expanded {
 }
 
 impl Expanded {
-    fn variables(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn variables(&self) -> impl Iterator<Item = &str> {
         self.written.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
     }
 
-    pub fn value(&self) -> Result<String> {
-        self.value_with(|_, value| value)
+    pub fn value(&self, vault: &Vault) -> Result<String> {
+        self.value_with(vault, |_, value| value)
+    }
+
+    /// A value that no text may show, even if it is written out in the settings.
+    pub fn secret(&self, vault: &Vault) -> Result<String> {
+        self.value(vault).inspect(|value| vault.hide(value, "***"))
+    }
+
+    /// In a URL a password is given as it is, whatever a URL would make of its characters.
+    pub fn url(&self, vault: &Vault) -> Result<String> {
+        self.value_with(vault, |before, value| match before.split_once("://") {
+            Some((_, rest))
+                if rest.ends_with("password=") || (rest.ends_with(':') && !rest.contains('@')) =>
+            {
+                utf8_percent_encode(&value, NON_ALPHANUMERIC).to_string()
+            }
+            _ => value,
+        })
     }
 
     /// The value, with `escape` given the text so far and each variable's value.
-    pub fn value_with(&self, escape: impl Fn(&str, String) -> String) -> Result<String> {
+    fn value_with(&self, vault: &Vault, escape: impl Fn(&str, String) -> String) -> Result<String> {
         let (mut out, mut rest) = (String::new(), self.written.as_str());
         for name in self.variables() {
-            let value = std::env::var(name).map_err(|_| {
-                Error::config(format!("loadgate.toml uses ${{{name}}}, which is not set"))
-                    .with_hint(format!("set the environment variable {name}"))
-            })?;
             let (before, after) = rest.split_once(&format!("${{{name}}}")).unwrap_or((rest, ""));
             out.push_str(before);
-            out.push_str(&escape(&out, value));
+            out.push_str(&escape(&out, vault.value(name)?));
             rest = after;
         }
         Ok(out + rest)
-    }
-
-    /// `error`, with each variable's value turned back into its name.
-    pub fn mask(&self, error: Error) -> Error {
-        self.variables().fold(error, |error, name| match std::env::var(name) {
-            Ok(value) if !value.is_empty() => {
-                error.map_message(|message| message.replace(&value, &format!("${{{name}}}")))
-            }
-            _ => error,
-        })
     }
 }
 
@@ -238,7 +243,7 @@ impl fmt::Debug for Expanded {
     }
 }
 
-/// A length of time: `"90s"`, `"5m"`, `"1h 30m"`, or a number of seconds.
+/// A length of time: `"90s"`, `"5m"`, `"1h 30m"`, `"2d"`, or a number of seconds.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "Literal")]
 pub struct Wait(pub Duration);
@@ -255,8 +260,12 @@ impl TryFrom<Literal> for Wait {
     type Error = String;
 
     fn try_from(Literal(text): Literal) -> Result<Self, String> {
-        let read = text.parse::<SignedDuration>().or_else(|_| format!("{text}s").parse());
-        let length = read.ok().and_then(|length| length.try_into().ok());
+        let read = text.parse::<Span>().or_else(|_| format!("{text}s").parse());
+        let read = read.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+        let length = read
+            .ok()
+            .and_then(|length| length.try_into().ok())
+            .filter(|it: &Duration| it.as_secs() < 1 << 32);
         length.map(Self).ok_or_else(|| format!("`{text}` is not a length of time like \"30s\""))
     }
 }

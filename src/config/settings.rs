@@ -7,13 +7,16 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::alerts::{Channel, Smtp};
 use super::document::Document;
 use super::pattern::Pattern;
+use super::places::{Archive, Source};
 use super::scalars::{Expanded, OneOrMore, Wait, Zone};
 use crate::model::Result;
 
 /// The project's settings, `loadgate.toml`. The file and every key in it are optional.
-/// `${NAME}` in a `url` is an environment variable, whose value no output shows.
+/// `${NAME}` in an address, a name or a password is an environment variable, else a secret
+/// (`loadgate secret set NAME`). No output shows its value.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "loadgate project")]
@@ -27,6 +30,44 @@ pub struct Settings {
     /// The places that files come from, by name.
     pub sources: IndexMap<String, Source>,
     pub limits: Limits,
+    pub network: Network,
+    pub trace: Trace,
+    pub alerts: Vec<Channel>,
+    pub smtp: Option<Smtp>,
+    /// The names of all its `${NAME}`.
+    #[serde(skip)]
+    pub variables: Vec<String>,
+}
+
+/// How patient to be with a source, an archive on S3 or an alert's channel.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Network {
+    /// How long to wait for a connection, or for the next bytes. Default: `"30s"`.
+    pub timeout: Wait,
+    /// How often to try again, after a quarter of a second and then twice as long each time. A refusal,
+    /// such as of a password, is not tried again. Default: 3.
+    pub retries: u8,
+}
+
+impl Default for Network {
+    fn default() -> Self {
+        Self { timeout: Wait::seconds(30), retries: 3 }
+    }
+}
+
+/// The log in the ledger.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Trace {
+    /// A run removes older entries. Default: 90.
+    pub keep_days: u16,
+}
+
+impl Default for Trace {
+    fn default() -> Self {
+        Self { keep_days: 90 }
+    }
 }
 
 /// The database that holds the tables and the ledger.
@@ -38,10 +79,10 @@ pub struct DestinationSettings {
     pub url: Option<Expanded>,
     /// In PostgreSQL, the schema of the ledger, and of tables whose contract names none.
     /// Default: by the role's search path.
-    pub schema: Option<String>,
+    pub schema: Option<Expanded>,
     /// In PostgreSQL, the schema of staged rows and of those kept for a rollback.
     /// Default: the ledger's.
-    pub staging_schema: Option<String>,
+    pub staging_schema: Option<Expanded>,
     /// How long a load waits for a lock in PostgreSQL before it fails. Default: `"30s"`.
     pub lock_timeout: Wait,
     pub pool: PoolSettings,
@@ -71,25 +112,6 @@ impl Default for PoolSettings {
         let max = NonZeroU16::MIN.saturating_add(7);
         Self { max, idle_timeout: Wait::seconds(300), wait_timeout: Wait::seconds(30) }
     }
-}
-
-/// Where a copy of each delivered file is kept.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Archive {
-    /// A folder. Default: `".loadgate/archive"`.
-    pub url: Option<Expanded>,
-    /// A run removes the copies that were last delivered more than this many days ago, but for
-    /// those that a load still needs. Default: they are kept for ever.
-    pub keep_days: Option<u16>,
-}
-
-/// A place that files come from.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Source {
-    /// A folder; a relative path starts at the project.
-    pub url: Expanded,
 }
 
 /// A file that goes past a limit is refused.
@@ -134,6 +156,11 @@ impl Settings {
         if !path.exists() {
             return Ok(Self::default());
         }
-        Document { private: true, ..Document::read(&path, Self::FILE)? }.parse()
+        let document = Document { private: true, ..Document::read(&path, Self::FILE)? };
+        let variables =
+            Expanded::from(document.text.clone()).variables().map(str::to_owned).collect();
+        let (settings, mut faults) = (Self { variables, ..document.parse()? }, Vec::new());
+        super::alerts::lint(&settings, &mut faults);
+        document.judge(&faults).map(|()| settings)
     }
 }

@@ -38,6 +38,9 @@ pub struct Table {
     /// Let a file with no rows empty the table in replace mode. Default: false, and it is held.
     #[serde(default)]
     pub allow_empty: bool,
+    /// Processes that must succeed on one load before the next is published. Default: none.
+    #[serde(default)]
+    pub consumed_by: OneOrMore<String>,
     /// In replace mode, a held or refused file also resets the table to the last good load, whatever
     /// has been done to it since. Default: false.
     #[serde(default)]

@@ -13,11 +13,12 @@ mod undo;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use self::plan::{
     Existing, Former, LOAD_ID, Plan, Planned, Referrer, Reshape, Scope, StoredColumn,
 };
-use crate::config::{DestinationSettings, Expanded};
+use crate::config::{DestinationSettings, Expanded, Vault};
 use crate::model::{ColumnType, Error, LoadId, Result, Sink, TableName, Undo};
 use crate::sql::{Query, Rows, Sql};
 
@@ -47,6 +48,9 @@ pub trait Destination {
 
     /// Streams the rows of a user's query, which can change nothing.
     fn read(&self, query: &Query, rows: &mut dyn Rows) -> Result<()>;
+
+    /// Runs a process's statements, as part of the ledger's transaction.
+    fn perform(&self, script: &str, timeout: Duration) -> Result<()>;
 
     /// The highest number in a column, apart from the rows of some loads; 0 if there is none.
     fn highest(&self, table: &TableName, column: &str, except: &[LoadId]) -> Result<u64>;
@@ -110,14 +114,19 @@ pub type Connected = (Box<dyn Destination>, Rc<dyn Sql>);
 
 impl Address {
     /// A relative path starts at `project`.
-    pub fn parse(url: &Expanded, settings: &DestinationSettings, project: &Path) -> Result<Self> {
-        let value = url.value()?;
+    pub fn parse(
+        url: &Expanded,
+        settings: &DestinationSettings,
+        project: &Path,
+        vault: &Vault,
+    ) -> Result<Self> {
+        let value = url.value(vault)?;
         match value.split_once(':') {
             Some(("sqlite", path)) if !matches!(path, "" | "//" | ":memory:") => {
                 Ok(Self::Sqlite(project.join(path.strip_prefix("//").unwrap_or(path))))
             }
             Some(("postgres" | "postgresql", rest)) if rest.starts_with("//") => {
-                Ok(Self::Postgres(Arc::new(postgres::Server::new(url, settings)?)))
+                Ok(Self::Postgres(Arc::new(postgres::Server::new(url, settings, vault)?)))
             }
             _ => Err(Error::config(format!("`{url}` is not a destination"))
                 .with_hint("write sqlite:PATH or postgres://USER@HOST/DATABASE")),

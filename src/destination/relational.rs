@@ -160,6 +160,10 @@ impl<D: Driver> Destination for Relational<D> {
         self.0.sql().read(query, rows)
     }
 
+    fn perform(&self, script: &str, timeout: std::time::Duration) -> Result<()> {
+        self.0.sql().perform(script, timeout)
+    }
+
     fn highest(&self, table: &TableName, column: &str, except: &[LoadId]) -> Result<u64> {
         let (except, table) =
             (joined(except.iter().chain(&[0]).map(i64::to_string), ", "), self.0.table(table));

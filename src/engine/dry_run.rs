@@ -25,8 +25,12 @@ impl Project {
         // New loads are given the numbers that a run would give them, for one to speak of another.
         let mut last_id = visit.ledger.as_ref().map_or(Ok(0), Ledger::last_id)?;
         for &contract in feeds {
-            let turn =
-                Turn { contract: Some(contract), retry: true, ignore_dates: options.ignore_dates };
+            let turn = Turn {
+                contract: Some(contract),
+                retry: true,
+                ignore_dates: options.ignore_dates,
+                processes: false,
+            };
             let foreseen =
                 visit.view().foresee_feed(contract, &listings, turn, &mut last_id, report);
             report.errors.extend(foreseen.err().map(|error| self.feed_error(contract, error)));

@@ -19,11 +19,14 @@ use crate::source::{Listed, Source};
 /// Arrivals are recorded this many at a time, since each commit waits for the disk.
 const RECORDED_AT_ONCE: usize = 500;
 
+const FAILURES_BORNE: usize = 5;
 const MARKER_BYTES: u64 = 1 << 20;
 
 /// What a source held at one moment.
 pub struct Listing {
     pub source: Box<dyn Source>,
+    /// What errors call it.
+    pub name: String,
     pub files: Vec<Listed>,
     pub taken: (Instant, Timestamp),
 }
@@ -102,6 +105,7 @@ impl Candidate {
         };
         let mut bytes = Vec::new();
         source.read(marker, &mut |it| {
+            bytes.clear();
             Ok(it.take(MARKER_BYTES).read_to_end(&mut bytes).map(drop)?)
         })?;
         Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
@@ -151,11 +155,13 @@ impl Project {
     ) -> Result<Option<Arrived>> {
         let mut contents = Vec::new();
         for (file, _) in &candidate.files {
+            let mut stored = None;
             if !source.read(file, &mut |bytes| {
-                self.store(archive, bytes, file).map(|it| contents.push(it))
+                self.store(archive, bytes, file).map(|it| stored = Some(it))
             })? {
                 return Ok(None);
             }
+            contents.extend(stored);
         }
         Ok(Some(Arrived {
             marker: candidate.marker_text(contract, source)?,
@@ -240,9 +246,11 @@ impl Session<'_> {
                         continue;
                     }
                     Ok(None) => report.wait(contract, candidate, "still being written".to_owned()),
-                    Err(error) => report.errors.push(error.at(candidate.path())),
+                    Err(error) => report.errors.push(error.at(candidate.path()).at(&listing.name)),
                 }
-                blocker = contract.terms.in_order().then(|| candidate.path());
+                // A source that has gone would time out on each of its files.
+                blocker = (contract.terms.in_order() || report.errors.len() >= FAILURES_BORNE)
+                    .then(|| candidate.path());
             }
             self.recording(contract, || {
                 fetched

@@ -8,9 +8,9 @@ use super::session::Session;
 use super::study::{Aim, Outcome, Route, Study};
 use crate::config::Contract;
 use crate::destination::{Lease, Plan};
-use crate::ledger::{Entry, Reach};
+use crate::ledger::{Entry, Note, Reach};
 use crate::model::decision::{Decision, Mode, Prior};
-use crate::model::{Error, ErrorKind, LoadId, Result, Status, failpoint};
+use crate::model::{Alert, Error, ErrorKind, LoadId, Result, Status, failpoint};
 
 impl Session<'_> {
     /// Leaves what became of the load in `entry`, and gives the loads that it superseded.
@@ -59,6 +59,11 @@ impl Session<'_> {
             let is_duplicate = reason.starts_with("duplicate");
             found.load.end(status, reason);
             return if is_duplicate { self.withdraw_versions(job, queue, found) } else { Ok(()) };
+        }
+        // For a small file the entry would cost more than the load, and come with its end.
+        if job.entry.arrived.size() > 1 << 20 {
+            let message = format!("{} is being read", found.load.file);
+            self.ledger.trace(Note { message, ..Note::of_load(&found.load, job.at) })?;
         }
         let table = view.table(job)?;
         found.load.table = job.contract.table_for(&job.entry.arrived.facts)?.to_string();
@@ -168,6 +173,9 @@ impl Session<'_> {
             queue.confirm()?;
             self.ledger.keep_contract(contract)?;
             if self.ledger.settle(entry, self.project.now())? {
+                if let Some(alert) = Alert::of_load(&entry.load, self.project.now()) {
+                    self.raise(&format!("load:{}:{}", entry.id(), entry.load.status), &alert)?;
+                }
                 self.ledger.note_reading(entry, &found.rejects, found.as_read.as_ref())?;
             } else {
                 // Its commit went through after all, and only the reply was lost.

@@ -2,21 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::progress::Progress;
-use crate::archive::Archive;
-use crate::config::{Contract, Expanded, Settings, lint_project};
+
+use crate::config::{Contract, Expanded, Process, Processes, Settings, Vault, lint_project};
 use crate::destination::Address;
+use crate::ledger::Watcher;
 use crate::model::wording::suggestion;
 use crate::model::{Error, Result};
+use crate::net::Bucket;
 use crate::read::lint_values;
 use crate::read::parts::Means;
-use crate::source::{Folder, Source};
 
 /// A folder with an optional `loadgate.toml`, and a contract in `feeds/` for each kind of file.
 pub struct Project {
@@ -24,6 +25,8 @@ pub struct Project {
     pub(crate) settings: Settings,
     /// A broken contract stops only its own feed.
     pub(crate) feeds: BTreeMap<String, Result<Contract>>,
+    pub(crate) processes: Processes,
+    pub(crate) vault: Vault,
     pub(crate) zone: TimeZone,
     pub(crate) means: Means,
     /// A destination in place of the project's own, for a rehearsal.
@@ -32,6 +35,10 @@ pub struct Project {
     /// Made when first needed, and then kept with its connections.
     address: OnceLock<Result<Address>>,
     pub(crate) progress: Progress,
+    /// Likewise the bucket of the archive.
+    pub(super) archive_bucket: OnceLock<Result<Arc<Bucket>>>,
+    /// Is shown each entry of the trace as it is written.
+    pub(crate) watcher: Option<Watcher>,
 }
 
 impl Project {
@@ -44,19 +51,25 @@ impl Project {
         let folder = fs_err::canonicalize(folder.as_ref())
             .map_err(|error| Error::of_path(folder.as_ref(), &error))?;
         let settings = Settings::read(&folder)?;
-        let feeds = read_feeds(&folder, &settings)?;
+        let processes = read_processes(&folder)?;
+        let feeds = read_feeds(&folder, &settings, &processes)?;
+        let vault = Vault::new(&folder, settings.variables.clone());
         let zone = settings.timezone.clone().map_or_else(TimeZone::system, |zone| zone.0);
-        let (rehearsal, now, address, progress) = Default::default();
+        let (rehearsal, now, address, progress, archive_bucket, watcher) = Default::default();
         Ok(Self {
             folder,
             means: Means::new(settings.limits),
             settings,
             feeds,
+            processes,
+            vault,
             zone,
             rehearsal,
             now,
             address,
             progress,
+            archive_bucket,
+            watcher,
         })
     }
 
@@ -124,41 +137,20 @@ impl Project {
     }
 
     fn parse_address(&self, url: &Expanded) -> Result<Address> {
-        Address::parse(url, &self.settings.destination, &self.folder)
+        Address::parse(url, &self.settings.destination, &self.folder, &self.vault)
     }
 
-    pub(crate) fn archive(&self) -> Result<Archive> {
-        Ok(Archive::new(self.local_path(self.settings.archive.url.as_ref(), ".loadgate/archive")?))
-    }
-
-    pub(crate) fn source_path(&self, name: Option<&str>) -> Result<PathBuf> {
-        let url = name.and_then(|name| self.settings.sources.get(name)).map(|source| &source.url);
-        self.local_path(url, "inbox")
-    }
-
-    pub(crate) fn source(&self, name: Option<&str>) -> Result<Box<dyn Source>> {
-        Ok(Box::new(Folder::new(self.source_path(name)?)))
-    }
-
-    fn local_path(&self, url: Option<&Expanded>, default: &str) -> Result<PathBuf> {
-        let Some(url) = url else { return Ok(self.folder.join(default)) };
-        let value = url.value()?;
-        match value.strip_prefix("file://").unwrap_or(&value) {
-            path if path.contains("://") => Err(Error::config(format!(
-                "loadgate.toml: `{url}` is not a folder on this machine"
-            ))),
-            path => Ok(self.folder.join(path)),
-        }
-    }
-
-    /// `error`, without the value of any variable in the settings.
+    /// `error`, without the value of any variable or password in the settings.
     pub(crate) fn masked(&self, error: Error) -> Error {
-        let Settings { destination, archive, sources, .. } = &self.settings;
-        let urls = sources.values().map(|source| &source.url);
-        urls.chain(&destination.url)
-            .chain(&archive.url)
-            .chain(&self.rehearsal)
-            .fold(error, |error, url| url.mask(error))
+        error.map_text(|text| self.vault.mask(text))
+    }
+
+    pub(crate) fn process(&self, name: &str) -> Result<&Process> {
+        let hint = || suggestion(name, self.processes.keys().map(String::as_str));
+        let process = self.processes.get(name).ok_or_else(|| {
+            Error::config(format!("there is no process processes/{name}.toml")).with_hint(hint())
+        })?;
+        process.as_ref().map_err(Clone::clone)
     }
 
     pub(crate) fn is_excluded(&self, path: &str) -> Option<String> {
@@ -167,23 +159,48 @@ impl Project {
     }
 }
 
-fn read_feeds(project: &Path, settings: &Settings) -> Result<BTreeMap<String, Result<Contract>>> {
-    let mut feeds = BTreeMap::new();
-    let folder = project.join("feeds");
-    if !folder.is_dir() {
-        return Ok(feeds);
+/// The names of the TOML files in a folder, if there is one.
+fn names_in(folder: &Path) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in
+        folder.is_dir().then(|| fs_err::read_dir(folder)).transpose()?.into_iter().flatten()
+    {
+        let file = entry?.file_name().to_string_lossy().into_owned();
+        names.extend(
+            file.strip_suffix(".toml").filter(|_| !file.starts_with('.')).map(str::to_owned),
+        );
     }
-    for entry in fs_err::read_dir(folder)? {
-        let path = entry?.path();
-        let file = path.file_name().unwrap_or_default().to_string_lossy();
-        if let Some(name) = file.strip_suffix(".toml").filter(|_| !file.starts_with('.')) {
-            let contract = Contract::read_as(&path, &format!("feeds/{file}"));
-            feeds.insert(name.to_owned(), contract.and_then(|it| lint_values(&it).map(|()| it)));
-        }
+    Ok(names)
+}
+
+fn read_processes(project: &Path) -> Result<Processes> {
+    let read = |name: String| (name.clone(), Process::read(project, &name));
+    let mut all: Processes = names_in(&project.join("processes"))?.into_iter().map(read).collect();
+    let feeds = names_in(&project.join("feeds"))?;
+    let feeds: Vec<_> = feeds.iter().map(String::as_str).collect();
+    let faults: Vec<_> = all
+        .values()
+        .flatten()
+        .filter_map(|it| Some((it.name.clone(), Err(it.lint(&all, &feeds).err()?))))
+        .collect();
+    all.extend(faults);
+    Ok(all)
+}
+
+fn read_feeds(
+    project: &Path,
+    settings: &Settings,
+    processes: &Processes,
+) -> Result<BTreeMap<String, Result<Contract>>> {
+    let mut feeds = BTreeMap::new();
+    for name in names_in(&project.join("feeds"))? {
+        let shown = format!("feeds/{name}.toml");
+        let contract = Contract::read_as(&project.join(&shown), &shown);
+        feeds.insert(name, contract.and_then(|it| lint_values(&it).map(|()| it)));
     }
     let sound: Vec<&Contract> = feeds.values().flatten().collect();
     let fault = |contract: &&Contract| {
-        let error = lint_project(contract, &sound, settings).err()?;
+        let error = lint_project(contract, &sound, settings, processes).err()?;
         Some((contract.name().to_owned(), Err(error)))
     };
     let faults: Vec<_> = sound.iter().filter_map(fault).collect();

@@ -18,6 +18,8 @@ pub struct Turn<'a> {
     /// Try held and refused loads again if the contract has changed.
     pub retry: bool,
     pub ignore_dates: bool,
+    /// Run the processes that become ready, between loads.
+    pub processes: bool,
 }
 
 pub fn delivery(entry: &Entry) -> (String, String) {
@@ -143,8 +145,14 @@ impl Session<'_> {
                         Some(contract) => contract,
                         None => &self.ledger.contract_of(entry)?,
                     };
+                    if let Some(reason) = self.unconsumed(contract)? {
+                        return self.keep_waiting(entry, reason, report).map(|()| Vec::new());
+                    }
                     let superseded = self.process(entry, contract, lease);
                     report.loads.push(entry.load.clone());
+                    if turn.processes {
+                        self.run_ready(report)?;
+                    }
                     return Ok(superseded);
                 }
             }

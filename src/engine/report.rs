@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::ProcessRun;
 use crate::model::{Error, ErrorKind, Load, Status};
 
 /// What one call dealt with. One feed's trouble is listed here, and stops no other feed.
@@ -10,10 +11,14 @@ use crate::model::{Error, ErrorKind, Load, Status};
 pub struct Report {
     /// Oldest first.
     pub loads: Vec<Load>,
+    /// The processes that ran, in order.
+    pub processes: Vec<ProcessRun>,
     /// Files that were seen, but are not ready.
     pub waiting: Vec<Waiting>,
     /// What kept a feed from being run in full, such as a wrong contract or a missing source.
     pub errors: Vec<Error>,
+    /// Why alerts could not be sent. They are kept, and the next run tries again.
+    pub unsent: Vec<Error>,
 }
 
 /// A file that is not ready to be read.
@@ -30,25 +35,29 @@ pub struct Waiting {
 
 impl Report {
     /// The code that the command exits with: 2 for wrong configuration, else 1 if something
-    /// failed, else 3 if a file was held, refused or stale, else 0.
+    /// failed, else 3 if a file was held, refused or stale, else 1 if an alert is unsent, else 0.
     pub fn exit_code(&self) -> u8 {
         let has_error = |kind| self.errors.iter().any(|error| error.kind() == kind);
         let statuses = || self.loads.iter().map(|load| load.status);
         if has_error(ErrorKind::Config) {
             2
-        } else if has_error(ErrorKind::Failed) || statuses().any(|status| status == Status::Failed)
+        } else if has_error(ErrorKind::Failed)
+            || statuses().any(|status| status == Status::Failed)
+            || self.processes.iter().any(|run| run.reason.is_some())
         {
             1
         } else if !self.errors.is_empty() || statuses().any(Status::needs_attention) {
             3
         } else {
-            0
+            (!self.unsent.is_empty()).into()
         }
     }
 
     pub(crate) fn absorb(&mut self, other: Self) {
         self.loads.extend(other.loads);
         self.waiting.extend(other.waiting);
+        self.processes.extend(other.processes);
+        self.unsent.extend(other.unsent);
         self.errors.extend(other.errors);
     }
 }

@@ -11,8 +11,8 @@ use super::queue::Turn;
 use super::session::Session;
 use super::{Project, Report};
 use crate::config::Contract;
-use crate::ledger::Queue;
-use crate::model::{Error, Result};
+use crate::ledger::{Note, Queue};
+use crate::model::{Error, Result, Status};
 
 /// What [`Project::run`] is to do. The default runs every feed.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +28,17 @@ pub struct RunOptions {
     pub dry_run: bool,
 }
 
+impl RunOptions {
+    fn turn<'a>(&self, contract: &'a Contract) -> Turn<'a> {
+        Turn {
+            contract: Some(contract),
+            retry: true,
+            ignore_dates: self.ignore_dates,
+            processes: true,
+        }
+    }
+}
+
 /// One listing of each source, taken at the start, so that quiet times run side by side.
 pub struct Listings(HashMap<Option<String>, Result<Listing>>);
 
@@ -39,18 +50,24 @@ impl Listings {
             *deepest = deepest.zip(files.depth()).map(|(a, b)| a.max(b));
         }
         let list = |name: Option<&str>, depth| {
-            let source = project.source(name)?;
-            let files = source
-                .list(depth)
-                .map_err(|error| error.at(format_args!("source {}", name.unwrap_or("inbox"))))?;
-            Ok(Listing { source, files, taken: (Instant::now(), Timestamp::now()) })
+            let (source, name) =
+                (project.source(name)?, format!("source {}", name.unwrap_or("inbox")));
+            let files = source.list(depth).map_err(|error| error.at(&name))?;
+            Ok(Listing { source, name, files, taken: (Instant::now(), Timestamp::now()) })
         };
-        Self(
-            depths
-                .into_iter()
-                .map(|(name, depth)| (name.clone(), list(name.as_deref(), depth)))
-                .collect(),
-        )
+        // Side by side, so that one that does not answer keeps the others waiting only once.
+        std::thread::scope(|scope| {
+            let start = |(name, depth): (Option<String>, _)| {
+                scope.spawn(move || (name.clone(), list(name.as_deref(), depth)))
+            };
+            let started: Vec<_> = depths.into_iter().map(start).collect();
+            Self(
+                started
+                    .into_iter()
+                    .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                    .collect(),
+            )
+        })
     }
 
     pub fn of(&self, contract: &Contract) -> Result<&Listing> {
@@ -59,7 +76,8 @@ impl Listings {
 }
 
 impl Project {
-    /// Makes one pass: finishes what an earlier run left, and loads each feed's new files.
+    /// Makes one pass: finishes what an earlier run left, loads each feed's new files, runs the
+    /// processes that are ready, and sends alerts.
     /// If another process is at work on a feed, it waits its turn.
     ///
     /// ```no_run
@@ -94,7 +112,11 @@ impl Project {
 
     fn run_feeds(&self, options: &RunOptions) -> Result<Report> {
         let (feeds, mut report) = self.chosen(&options.feeds)?;
-        if self.feeds.is_empty() && super::session::Visit::open(self)?.ledger.is_none() {
+        report.errors.extend(self.processes.values().filter_map(|it| it.as_ref().err().cloned()));
+        if self.feeds.is_empty()
+            && self.processes.is_empty()
+            && super::session::Visit::open(self)?.ledger.is_none()
+        {
             return Err(Error::config("there is no contract in feeds/").with_hint(
                 "`loadgate init NAME SAMPLE` writes one, and -C names the project's folder",
             ));
@@ -103,6 +125,8 @@ impl Project {
             return self.dry_run(&feeds, options, &mut report).map(|()| report);
         }
         let session = Session::open(self)?;
+        let resumed = session.run_ready(&mut report);
+        report.errors.extend(resumed.err().map(|error| self.masked(error)));
         let listings = Listings::take(self, &feeds);
         session.ledger.transaction(|| {
             self.feeds.iter().try_for_each(|(name, contract)| match contract {
@@ -112,6 +136,8 @@ impl Project {
         })?;
 
         report.absorb(session.run_all(&feeds, &listings, options));
+        let released = session.release(&feeds, options, &mut report);
+        report.errors.extend(released.err().map(|error| self.masked(error)));
         // Only now, since feeds may share a file; and a broken contract cannot say which are its own.
         let may_tidy = !self.is_rehearsal() && self.feeds.values().all(Result::is_ok);
         for contract in feeds.iter().filter(|_| may_tidy) {
@@ -123,8 +149,10 @@ impl Project {
             let resumed = session.resume_table_queues(&mut report);
             report.errors.extend(resumed.err().map(|error| self.masked(error)));
         }
-        let tidied = session.archive.sweep().and_then(|()| session.prune());
-        report.errors.extend(tidied.err().map(|error| self.masked(error)));
+        let ends = [session.review(&mut report), session.archive.sweep(), session.prune()];
+        report
+            .errors
+            .extend(ends.into_iter().filter_map(Result::err).map(|error| self.masked(error)));
         report.loads.sort_by_key(|load| load.id);
         Ok(report)
     }
@@ -176,23 +204,20 @@ impl Session<'_> {
         match self.destination.lease(queue.as_str(), wait).transpose()? {
             Err(error) => report.errors.push(error),
             Ok(lease) => {
-                let taken = listings
-                    .of(contract)
+                let taken = self
+                    .project
+                    .lint_source(contract)
+                    .and_then(|()| listings.of(contract))
                     .and_then(|listing| self.intake(contract, listing, &mut report));
                 report.errors.extend(taken.err());
                 // What is already archived loads even if the source is down.
-                let turn = Turn {
-                    contract: Some(contract),
-                    retry: true,
-                    ignore_dates: options.ignore_dates,
-                };
-                let worked = self.work(&queue, &*lease, turn, &mut report);
+                let worked = self.work(&queue, &*lease, options.turn(contract), &mut report);
                 report.errors.extend(worked.err());
                 let trouble = report
                     .errors
                     .first()
                     .map(|error| self.project.masked(error.clone()).to_string());
-                let noted = self.ledger.note_run(contract.name(), self.project.now(), trouble);
+                let noted = self.note_feed_run(contract.name(), trouble);
                 report.errors.extend(noted.err().filter(|_| report.errors.is_empty()));
             }
         }
@@ -204,8 +229,60 @@ impl Session<'_> {
         Some(report)
     }
 
+    fn note_feed_run(&self, feed: &str, trouble: Option<String>) -> Result<()> {
+        let now = self.project.now();
+        // The same trouble at every look is one entry.
+        if let Some(error) = &trouble
+            && self.ledger.feeds()?.get(feed).is_none_or(|it| it.error != trouble)
+        {
+            self.ledger.trace(Note {
+                feed: Some(feed.to_owned()),
+                ..Note::new("error", "source", error, now)
+            })?;
+        }
+        self.ledger.note_run(feed, now, trouble)
+    }
+
+    /// Goes back to the feeds that waited for a process, which a later feed has since made ready.
+    fn release(
+        &self,
+        feeds: &[&Contract],
+        options: &RunOptions,
+        report: &mut Report,
+    ) -> Result<()> {
+        let mut ran = 0;
+        while std::mem::replace(&mut ran, report.processes.len()) < report.processes.len() {
+            for contract in feeds.iter().filter(|it| !it.terms.table.consumed_by.is_empty()) {
+                let waits = |feed: Option<&str>| feed == Some(contract.name());
+                let has_waited = report.waiting.iter().any(|it| waits(Some(&it.feed)))
+                    || report
+                        .loads
+                        .iter()
+                        .any(|it| waits(it.feed.as_deref()) && it.status == Status::Pending);
+                if has_waited && self.unconsumed(contract)?.is_none() {
+                    let (queue, mut more) = (Queue::of_feed(contract.name()), Report::default());
+                    self.work(
+                        &queue,
+                        &*self.lease_queue(&queue)?,
+                        options.turn(contract),
+                        &mut more,
+                    )?;
+                    report.loads.retain(|old| more.loads.iter().all(|new| new.id != old.id));
+                    report.waiting.retain(|old| {
+                        !waits(Some(&old.feed)) || !old.reason.contains("to consume")
+                    });
+                    report.absorb(more);
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Only the project's own ledger knows which files are still needed.
     fn prune(&self) -> Result<()> {
+        if !self.project.is_rehearsal() {
+            self.ledger.prune_trace(self.project.settings.trace.keep_days)?;
+        }
         let Some(days) =
             self.project.settings.archive.keep_days.filter(|_| !self.project.is_rehearsal())
         else {

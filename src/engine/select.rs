@@ -23,8 +23,7 @@ impl Project {
     ) -> Result<Batch> {
         let files = &contract.terms.files;
         let source = self
-            .source_path(files.source.as_deref())
-            .ok()
+            .source_folder(files.source.as_deref())
             .and_then(|it| fs_err::canonicalize(it).ok());
         let in_folder = |path: &str| {
             self.may_be_data(files, path)

@@ -45,7 +45,9 @@ impl<'a> Session<'a> {
     pub fn open(project: &'a Project) -> Result<Self> {
         let (address, archive) = (project.address()?, project.archive()?);
         let (destination, sql) = address.connect(Purpose::Load)?;
-        Ok(Self { project, address, destination, ledger: Ledger::find_or_create(sql)?, archive })
+        let mut ledger = Ledger::find_or_create(sql)?;
+        ledger.watcher.clone_from(&project.watcher);
+        Ok(Self { project, address, destination, ledger, archive })
     }
 
     /// For a command that changes what is there, and so should not make an empty ledger.
@@ -78,7 +80,7 @@ impl<'a> Session<'a> {
         self.lease(&format!("table:{}", table.identity()))
     }
 
-    fn lease(&self, name: &str) -> Result<Box<dyn Lease + '_>> {
+    pub(super) fn lease(&self, name: &str) -> Result<Box<dyn Lease + '_>> {
         self.destination.lease(name, true)?.ok_or_else(|| Error::failed(format!("{name} is busy")))
     }
 }

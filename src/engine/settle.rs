@@ -99,6 +99,15 @@ impl Session<'_> {
         let (view, held) = (self.view(), &entry.load);
         let (contract, open) =
             (self.ledger.contract_of(entry)?, self.project.archived(&self.archive));
+        if let Some(reason) = entry
+            .queue
+            .feed()
+            .and_then(|feed| self.project.contract(feed).ok())
+            .map_or(Ok(None), |it| self.unconsumed(it))?
+        {
+            return Err(Error::failed(format!("its feed is {reason}"))
+                .with_hint("`loadgate run` or `loadgate process run` does that"));
+        }
         let job = Job { entry, contract: &contract, open: &open, at: self.project.now() };
         let decision = view.decide(job, None)?;
         if let Some((status, reason)) = view.turned_away(job, &decision) {

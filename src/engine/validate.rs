@@ -1,4 +1,4 @@
-//! `validate`: checks the project, or says what a load would do. It writes nothing.
+//! `validate`: says what a load would do. It writes nothing.
 
 use std::collections::HashMap;
 use std::io::{Read, Seek};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::arrivals::Candidate;
 use super::assess::{Job, objections};
-use super::checks::{Gate, lint_queries};
+use super::checks::Gate;
 use super::load::{Batch, open_piped};
 use super::session::{View, Visit};
 use super::study::{Aim, Outcome, Route, Study};
@@ -16,7 +16,7 @@ use crate::config::Contract;
 use crate::destination::Scope;
 use crate::ledger::{Arrived, Entry};
 use crate::model::decision::{Decision, Mode};
-use crate::model::{Delivered, Error, Load, LoadId, Result, Status};
+use crate::model::{Delivered, Load, LoadId, Result, Status};
 use crate::read::{Open, lint_values};
 use crate::source::Folder;
 
@@ -58,29 +58,6 @@ impl Candidate {
 }
 
 impl Project {
-    /// Everything that is wrong with the project's configuration.
-    pub(crate) fn faults(&self) -> Vec<Error> {
-        let sources =
-            self.settings.sources.keys().map(|name| self.source_path(Some(name)).map(drop));
-        let settings =
-            [self.address().map(drop), self.archive().map(drop)].into_iter().chain(sources);
-        let contracts = self.feeds.values().filter_map(|contract| contract.as_ref().err().cloned());
-        let has_query = |it: &&Contract| {
-            !it.terms.columns.is_empty()
-                && it.terms.enabled_checks().any(|check| check.query.is_some())
-        };
-        let queries = self
-            .enabled()
-            .filter(has_query)
-            .map(|it| lint_queries(Visit::rehearsal(self)?.view(), it));
-        settings
-            .chain(queries)
-            .filter_map(Result::err)
-            .map(|error| self.masked(error))
-            .chain(contracts)
-            .collect()
-    }
-
     /// Reads files as [`Project::load`] would. The feed may be the path of a contract, and then
     /// no database is looked at.
     pub(crate) fn validate(&self, paths: &[PathBuf], options: &LoadOptions) -> Result<Report> {

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::Ledger;
 use super::entry::{status, time};
+use super::{Ledger, Queue};
 use crate::model::{LoadId, Result, Status};
 use crate::sql::{Row, params};
 
@@ -30,10 +30,14 @@ pub struct FeedRecord {
     pub reason: Option<String>,
     /// The load that needs attention.
     pub load_id: Option<LoadId>,
+    /// When that load came.
+    pub troubled_at: Option<Timestamp>,
     pub last_file: Option<String>,
     pub last_file_date: Option<String>,
     pub last_published_at: Option<Timestamp>,
     pub last_run_at: Option<Timestamp>,
+    /// What kept its last run from looking at every file.
+    pub error: Option<String>,
 }
 
 impl Ledger {
@@ -92,17 +96,51 @@ impl Ledger {
 
     /// Notes a run, and the `error` that kept it from looking at every file.
     pub fn note_run(&self, name: &str, at: Timestamp, error: Option<String>) -> Result<()> {
-        let upsert = "INSERT INTO _loadgate_feeds VALUES ($1, 1, $2, $3)
+        let upsert =
+            "INSERT INTO _loadgate_feeds (name, enabled, last_run_at, error) VALUES ($1, 1, $2, $3)
             ON CONFLICT (name) DO UPDATE SET enabled = 1, last_run_at = $2, error = $3";
         self.sql.execute(upsert, params![name, at.to_string(), error]).map(drop)
+    }
+
+    pub fn note_deadline(
+        &self,
+        name: &str,
+        late: Option<&str>,
+        next: Option<Timestamp>,
+    ) -> Result<()> {
+        let update = "UPDATE _loadgate_feeds SET late = $2, next_due = $3 WHERE name = $1";
+        self.sql.execute(update, params![name, late, next.map(|it| it.to_string())]).map(drop)
+    }
+
+    /// The last three times up to `now` at which the feed delivered, latest first.
+    pub fn deliveries(
+        &self,
+        feed: &str,
+        duplicates: bool,
+        now: Timestamp,
+    ) -> Result<Vec<Timestamp>> {
+        let select = "SELECT finished_at FROM _loadgate_loads WHERE queue = $1 AND finished_at <= $2
+                      AND (status || '' = 'published' OR (status || '' = 'skipped' AND $3 = 1 AND reason LIKE 'duplicate%'))
+                      ORDER BY finished_at DESC LIMIT 3";
+        let rows = self.sql.query(
+            select,
+            params![Queue::of_feed(feed).as_str(), now.to_string(), i64::from(duplicates)],
+        )?;
+        Ok(rows.iter().filter_map(|row| time(row, 0)).collect())
+    }
+
+    /// A stale load stops being trouble once a later one is published.
+    pub fn is_troubled(&self, id: LoadId) -> Result<bool> {
+        let select = "SELECT count(*) FROM _loadgate_loads l WHERE id = $1 AND (status <> 'stale' OR NOT EXISTS
+                      (SELECT 1 FROM _loadgate_loads WHERE id > l.id AND queue = l.queue AND status = 'published'))";
+        Ok(self.sql.number(select, params![id])? > 0)
     }
 
     /// By name.
     pub fn feeds(&self) -> Result<HashMap<String, FeedRecord>> {
         let rows = self.sql.query(
-            "SELECT name, state, reason, load_id, last_file, last_file_date, last_published_at,
-                last_run_at
-            FROM _loadgate_feed_states",
+            "SELECT name, state, reason, load_id, last_file, last_file_date, last_published_at, last_run_at, troubled_at, error
+             FROM _loadgate_feed_states",
             &[],
         )?;
         let record = |row: &Row| FeedRecord {
@@ -113,6 +151,8 @@ impl Ledger {
             last_file_date: row.optional(5),
             last_published_at: time(row, 6),
             last_run_at: time(row, 7),
+            troubled_at: time(row, 8),
+            error: row.optional(9),
         };
         Ok(rows.iter().map(|row| (row.text(0), record(row))).collect())
     }

@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::{AsRead, Entry, Ledger, Queue, from_json, to_json};
+use super::{AsRead, Entry, Ledger, Note, Queue, from_json, to_json};
 use crate::config::Contract;
 
+use crate::model::wording::count;
 use crate::model::{CheckResult, Error, Load, LoadId, Reject, Result, Status};
 use crate::sql::{Row, Value, params};
 
@@ -62,7 +63,13 @@ impl Ledger {
             ],
         )?;
         entry.load.id = Some(id);
-        Ok(())
+        let message =
+            format!("{} arrived: {}", entry.load.file, count(entry.arrived.size(), "byte"));
+        self.trace(Note {
+            step: "arrival".to_owned(),
+            message,
+            ..Note::of_load(&entry.load, entry.received_at())
+        })
     }
 
     /// Writes what became of a load, unless it is already settled: a commit can succeed and its
@@ -75,8 +82,12 @@ _ => None,
 };
         let update = format!(
             "UPDATE _loadgate_loads SET status = $2, reason = $3, finished_at = $4, published_at = $5,
-                published_order = $6, decided_by = $7, decided_at = $8
-            WHERE id = $1 AND {OPEN}"
+                published_order = $6, decided_by = $7, decided_at = $8,
+                 verdict_order = CASE WHEN status <> $2 AND $2 IN ('published', 'held', 'refused', 'stale')
+                     THEN (SELECT COALESCE(max(verdict_order), 0) + 1 FROM _loadgate_loads
+                           WHERE queue = $9 AND verdict_order IS NOT NULL)
+                     ELSE verdict_order END
+             WHERE id = $1 AND {OPEN}"
 );
         let changed = self.sql.execute(
             &update,
@@ -88,9 +99,13 @@ _ => None,
                 load.published_at.map(|at| at.to_string()),
                 order,
                 load.decided_by.as_ref(),
-                load.decided_at.map(|at| at.to_string())
+                load.decided_at.map(|at| at.to_string()),
+                entry.queue.as_str()
             ],
         )?;
+        if changed > 0 {
+            self.trace(Note::of_load(load, at))?;
+        }
         Ok(changed > 0)
     }
 

@@ -2,12 +2,15 @@
 //!
 //! Its tables are private and carry a format version. Its views are public.
 
+mod alerts;
 mod entry;
 mod feeds;
 mod loads;
+mod runs;
 mod schema;
 mod series;
 mod tables;
+mod trace;
 mod undo;
 
 use std::rc::Rc;
@@ -15,29 +18,34 @@ use std::rc::Rc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::alerts::Raised;
 pub use self::entry::{Arrived, AsRead, Entry, Queue};
-pub use self::feeds::Seen;
+pub use self::feeds::{FeedRecord, Seen};
 pub use self::loads::Reach;
+pub use self::runs::{Inputs, Run, RunStatus};
 pub use self::tables::MadeTable;
+pub use self::trace::{Filter, Note, Watcher};
 pub use self::undo::Undoable;
 use crate::model::{Error, Result};
 use crate::sql::Sql;
 
 pub struct Ledger {
     sql: Rc<dyn Sql>,
+    /// Is shown each entry of the trace as it is written.
+    pub watcher: Option<Watcher>,
 }
 
 impl Ledger {
     /// The ledger in this database, if it has one.
     pub fn find(sql: Rc<dyn Sql>) -> Result<Option<Self>> {
-        Ok(schema::exists(&*sql)?.then_some(Self { sql }))
+        Ok(schema::exists(&*sql)?.then_some(Self { sql, watcher: None }))
     }
 
     pub fn find_or_create(sql: Rc<dyn Sql>) -> Result<Self> {
         if !schema::exists(&*sql)? {
             schema::create(&*sql)?;
         }
-        Ok(Self { sql })
+        Ok(Self { sql, watcher: None })
     }
 
     /// Keeps all of what `work` does, in the ledger and in a destination that shares its

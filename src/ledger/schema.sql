@@ -41,8 +41,13 @@ CREATE TABLE _loadgate_loads (
     published_at TEXT,
     -- Counts loads as they are published, which need not be in order of id.
     published_order BIGINT,
+    -- Counts a queue's verdicts, by which a process knows what it has seen.
+    verdict_order BIGINT,
     displaced_by BIGINT
 );
+CREATE INDEX _loadgate_loads_by_verdict ON _loadgate_loads (queue, verdict_order)
+    WHERE verdict_order IS NOT NULL;
+CREATE INDEX _loadgate_loads_by_end ON _loadgate_loads (queue, finished_at);
 CREATE INDEX _loadgate_loads_by_status ON _loadgate_loads (queue, status, file_time);
 CREATE INDEX _loadgate_loads_by_sha256 ON _loadgate_loads (sha256, queue, series);
 CREATE INDEX _loadgate_loads_by_delivery ON _loadgate_loads (delivery, queue, series);
@@ -98,7 +103,51 @@ CREATE TABLE _loadgate_feeds (
     name TEXT PRIMARY KEY,
     enabled BIGINT NOT NULL,
     last_run_at TEXT,
-    error TEXT
+    error TEXT,
+    -- As of its last run: why it is late, unless a load's trouble says more.
+    late TEXT,
+    next_due TEXT
+);
+
+CREATE TABLE _loadgate_runs (
+    id {serial},
+    process TEXT NOT NULL,
+    recipe TEXT NOT NULL,
+    -- How far it reads in each feed and process that it follows, and the loads that it is for.
+    inputs TEXT NOT NULL,
+    status TEXT NOT NULL,
+    reason TEXT,
+    tries BIGINT NOT NULL,
+    started_at TEXT NOT NULL,
+    finished_at TEXT,
+    -- For a remote one: who has it, and until when by the clock.
+    claim TEXT,
+    claimed_until BIGINT
+);
+CREATE INDEX _loadgate_runs_by_process ON _loadgate_runs (process, id);
+
+CREATE TABLE _loadgate_trace (
+    id {serial},
+    at TEXT NOT NULL,
+    -- By the clock, in seconds, for pruning.
+    written BIGINT NOT NULL,
+    level TEXT NOT NULL,
+    step TEXT NOT NULL,
+    feed TEXT,
+    process TEXT,
+    load_id BIGINT,
+    run_id BIGINT,
+    message TEXT NOT NULL
+);
+CREATE INDEX _loadgate_trace_by_age ON _loadgate_trace (written);
+
+-- An alert is kept while its trouble lasts, and until every channel has had it.
+CREATE TABLE _loadgate_alerts (
+    id {serial},
+    trouble TEXT UNIQUE,
+    alert TEXT NOT NULL,
+    -- When each channel last had it.
+    sent TEXT NOT NULL DEFAULT '{}'
 );
 
 CREATE VIEW loadgate_loads AS
@@ -123,7 +172,8 @@ SELECT f.name,
     END AS state,
     COALESCE(f.error, trouble.reason) AS reason, trouble.id AS load_id,
     newest.file AS last_file, newest.file_date AS last_file_date,
-    latest.published_at AS last_published_at, f.last_run_at, f.enabled
+    latest.published_at AS last_published_at, f.last_run_at, f.enabled, f.late, f.next_due, f.error,
+    trouble.received_at AS troubled_at
 FROM _loadgate_feeds f
 LEFT JOIN _loadgate_loads newest ON newest.id = (
     SELECT id FROM _loadgate_loads WHERE queue = 'feed:' || f.name AND status = 'published'
@@ -139,7 +189,12 @@ LEFT JOIN _loadgate_loads trouble ON trouble.id = (
     ORDER BY status = 'failed' DESC, id DESC LIMIT 1);
 
 CREATE VIEW loadgate_feeds AS
-SELECT name, CASE WHEN enabled = 0 THEN 'off' ELSE state END AS state, reason,
+SELECT name, CASE WHEN enabled = 0 THEN 'off' WHEN late IS NOT NULL THEN 'late' ELSE state END AS state,
+    COALESCE(late, reason) AS reason,
     last_file, last_file_date, {time:last_published_at} AS last_published_at,
-    {time:last_run_at} AS last_run_at
+    {time:last_run_at} AS last_run_at,
+    {time:next_due} AS next_due
 FROM _loadgate_feed_states;
+
+CREATE VIEW loadgate_trace AS
+SELECT id, {time:at} AS at, level, step, feed, process, load_id, run_id, message FROM _loadgate_trace;

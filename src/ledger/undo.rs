@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::loads::OPEN;
-use super::{Arrived, Entry, Ledger, MadeTable, Queue, from_json, to_json};
+use super::{Arrived, Entry, Ledger, MadeTable, Note, Queue, from_json, to_json};
 use crate::model::{LoadId, Result, Undo};
 use crate::sql::params;
 
@@ -95,6 +95,7 @@ impl Ledger {
                 load.decided_at.map(|at| at.to_string())
             ],
         )?;
+        self.trace(Note::of_load(load, load.decided_at.unwrap_or_default()))?;
         let update =
             "UPDATE _loadgate_loads SET displaced_by = NULL WHERE queue = $1 AND displaced_by = $2";
         self.sql.execute(update, params![entry.queue.as_str(), id]).map(drop)

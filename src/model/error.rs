@@ -68,12 +68,11 @@ impl Error {
 
     /// Says where it happened, in front of the message.
     pub(crate) fn at(self, place: impl fmt::Display) -> Self {
-        self.map_message(|message| format!("{place}: {message}"))
+        Self { message: format!("{place}: {}", self.message), ..self }
     }
 
-    pub(crate) fn map_message(mut self, change: impl FnOnce(&str) -> String) -> Self {
-        self.message = change(&self.message);
-        self
+    pub(crate) fn map_text(self, change: impl Fn(&str) -> String) -> Self {
+        Self { message: change(&self.message), hint: self.hint.as_deref().map(change), ..self }
     }
 
     /// Whose fault this is.

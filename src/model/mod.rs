@@ -1,5 +1,6 @@
 //! Values, loads, statuses, and the decision of what becomes of a file. No I/O.
 
+mod alert;
 mod batch;
 mod column;
 pub mod decision;
@@ -11,6 +12,7 @@ mod sum;
 mod undo;
 pub mod wording;
 
+pub use alert::{Alert, Event, Subject};
 pub use batch::{Batch, Cell, Position, Prepare, Sink, Span, Tapped, quotient};
 pub use column::{Capacity, Column, ColumnType, KnownColumn};
 pub use delivery::{Delivered, Moment, NameFacts};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::{Listed, Source};
+use super::{Listed, Source, names_for};
 use crate::model::{Error, Result};
 
 pub struct Folder {
@@ -108,15 +108,8 @@ impl Source for Folder {
     fn move_into(&self, file: &Listed, folder: &str) -> Result<bool> {
         let wanted = self.root.join(folder).join(&file.native);
         fs_err::create_dir_all(wanted.parent().unwrap_or(&self.root))?;
-        let (mut free, mut copy) = (wanted.clone(), 1);
-        while unless_gone(fs_err::symlink_metadata(&free))?.is_some() {
-            copy += 1;
-            let mut name = wanted.file_stem().unwrap_or_default().to_owned();
-            name.push(format!(".{copy}"));
-            free = wanted
-                .with_file_name(name)
-                .with_added_extension(wanted.extension().unwrap_or_default());
-        }
+        let free =
+            names_for(&wanted).find(|name| name.symlink_metadata().is_err()).unwrap_or_default();
         let path = self.root.join(&file.native);
         Ok(self.is_current(file)? && unless_gone(fs_err::rename(path, free))?.is_some())
     }

@@ -1,13 +1,16 @@
 //! Where files come from. A source lists, reads and removes them, and decides nothing.
 
 mod folder;
+mod s3;
+mod sftp;
 
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
 pub use self::folder::Folder;
+pub use self::sftp::Sftp;
 use crate::model::Result;
 
 /// A file as one listing found it.
@@ -41,6 +44,13 @@ impl Listed {
         }
     }
 
+    /// A file on another machine, which keeps no time of creation.
+    fn remote(path: String, size: u64, modified: Timestamp, changed: Timestamp, tag: &str) -> Self {
+        // A marker is known by its version alone, so that holds the path.
+        let version = format!("{path}:{size}:{}:{tag}", modified.as_millisecond());
+        Self { native: path.clone().into(), path, size, modified, created: None, changed, version }
+    }
+
     pub fn is_piped(&self) -> bool {
         self.version.is_empty()
     }
@@ -51,7 +61,7 @@ pub trait Source: Send + Sync {
     fn list(&self, depth: Option<usize>) -> Result<Vec<Listed>>;
 
     /// Gives the file's bytes to `take`, and says whether they were those of the listed version
-    /// from start to end.
+    /// from start to end. After a cut transfer, `take` may be called again.
     fn read(
         &self,
         file: &Listed,
@@ -63,6 +73,25 @@ pub trait Source: Send + Sync {
 
     /// Likewise moves it below `folder`, under another name if its own is taken there.
     fn move_into(&self, file: &Listed, folder: &str) -> Result<bool>;
+}
+
+/// The names to try for a file that is moved: its own, and then `a.2.csv`, `a.3.csv` and so on.
+fn names_for(wanted: &Path) -> impl Iterator<Item = PathBuf> {
+    let copy = move |number: u32| {
+        let mut name = wanted.file_stem().unwrap_or_default().to_owned();
+        name.push(format!(".{number}"));
+        wanted.with_file_name(name).with_added_extension(wanted.extension().unwrap_or_default())
+    };
+    std::iter::once(wanted.to_owned()).chain((2..).map(copy))
+}
+
+/// The first of them on another machine that is not `taken`.
+fn free_name<E>(wanted: &str, mut taken: impl FnMut(&str) -> Result<bool, E>) -> Result<String, E> {
+    let mut names = names_for(Path::new(wanted))
+        .map(|name| name.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"));
+    names
+        .find_map(|name| taken(&name).map(|is_taken| (!is_taken).then_some(name)).transpose())
+        .unwrap_or(Ok(String::new()))
 }
 
 /// Whether a file's name shows that it is unfinished, or some program's own.

@@ -147,6 +147,9 @@ pub trait Sql {
     /// is the query's own.
     fn read(&self, query: &Query, rows: &mut dyn Rows) -> Result<()>;
 
+    /// Runs a user's statements inside a transaction. Their temporary tables end with them.
+    fn perform(&self, script: &str, timeout: Duration) -> Result<()>;
+
     /// Starts a transaction that will write.
     fn begin(&self) -> Result<()>;
 

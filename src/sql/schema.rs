@@ -48,6 +48,10 @@ impl Sql for InSchema {
         self.sql.read(query, rows)
     }
 
+    fn perform(&self, script: &str, timeout: std::time::Duration) -> Result<()> {
+        self.sql.perform(script, timeout)
+    }
+
     fn begin(&self) -> Result<()> {
         self.sql.begin()
     }

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
+use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags};
 
-use super::{Engine, Query, Row, Rows, Sql, Value};
+use super::{Engine, Query, Row, Rows, Sql, Value, quote};
 use crate::model::{Error, Result};
 
 /// Another writer's turn is looked for this often, so that the short gaps that a long load leaves
@@ -73,16 +74,40 @@ impl Sqlite {
         }
     }
 
-    /// A statement that starts with `SELECT` cannot write, and a second one is refused.
-    fn stream(&self, select: &str, rows: &mut dyn Rows) -> Result<()> {
-        let blame = |error| match error {
+    /// For a user's statement.
+    fn blame(&self, error: rusqlite::Error) -> Error {
+        match error {
             rusqlite::Error::SqlInputError { msg, .. } => Error::held(msg),
             error => match error.sqlite_error_code() {
                 Some(ErrorCode::OperationInterrupted) => Error::held("it ran past its timeout"),
                 None | Some(ErrorCode::Unknown | ErrorCode::TooBig) => Error::held(error),
                 _ => self.error(error),
             },
-        };
+        }
+    }
+
+    /// Interrupts `work` after `timeout`.
+    fn within<T>(&self, timeout: Option<Duration>, work: impl FnOnce() -> T) -> T {
+        let (done, watched) = crossbeam_channel::bounded::<()>(0);
+        let interrupter = self.connection.get_interrupt_handle();
+        std::thread::scope(|scope| {
+            if let Some(mut wait) = timeout {
+                // One that comes between two statements is lost, so it is repeated.
+                scope.spawn(move || {
+                    while watched.recv_timeout(wait).is_err_and(|error| error.is_timeout()) {
+                        interrupter.interrupt();
+                        wait = BUSY_POLL;
+                    }
+                });
+            }
+            let _done = done;
+            work()
+        })
+    }
+
+    /// A statement that starts with `SELECT` cannot write, and a second one is refused.
+    fn stream(&self, select: &str, rows: &mut dyn Rows) -> Result<()> {
+        let blame = |error| self.blame(error);
         let mut statement = self.connection.prepare(select).map_err(blame)?;
         let column =
             |it: rusqlite::Column| (it.name().to_owned(), it.decl_type().unwrap_or("").to_owned());
@@ -165,26 +190,33 @@ impl Sql for Sqlite {
     }
 
     fn read(&self, query: &Query, rows: &mut dyn Rows) -> Result<()> {
-        let (done, watched) = crossbeam_channel::bounded::<()>(0);
-        let interrupter = self.connection.get_interrupt_handle();
-        std::thread::scope(|scope| {
-            if let Some(timeout) = query.timeout {
-                scope.spawn(move || {
-                    if watched.recv_timeout(timeout).is_err_and(|error| error.is_timeout()) {
-                        interrupter.interrupt();
-                    }
-                });
+        // Else a mistyped name in double quotes would be taken for a string.
+        let strings = |allowed| {
+            self.connection
+                .set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, allowed)
+                .map_err(|error| self.error(error))
+        };
+        strings(false)?;
+        let streamed = self.within(query.timeout, || self.stream(&query.enclosed(), rows));
+        strings(true).and(streamed)
+    }
+
+    fn perform(&self, script: &str, timeout: Duration) -> Result<()> {
+        let all = || {
+            let mut batch = rusqlite::Batch::new(&self.connection, script);
+            while let Some(mut statement) = batch.next()? {
+                let mut rows = statement.raw_query();
+                while rows.next()?.is_some() {}
             }
-            let _done = done;
-            // Else a mistyped name in double quotes would be taken for a string.
-            let strings = |allowed| {
-                self.connection
-                    .set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, allowed)
-                    .map_err(|error| self.error(error))
-            };
-            strings(false)?;
-            let streamed = self.stream(&query.enclosed(), rows);
-            strings(true).and(streamed)
+            Ok(())
+        };
+        self.within(Some(timeout), all).map_err(|error| self.blame(error))?;
+        let temporary = self.query(
+            "SELECT type, name FROM sqlite_temp_schema WHERE name NOT LIKE 'sqlite%'",
+            &[],
+        )?;
+        temporary.iter().try_for_each(|it| {
+            self.script(&format!("DROP {} IF EXISTS temp.{}", it.text(0), quote(&it.text(1))))
         })
     }
 

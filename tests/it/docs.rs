@@ -8,16 +8,13 @@ fn read(path: &str) -> String {
     fs_err::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
 }
 
-/// A copy of the example project's own files.
-fn example() -> Site {
-    let (site, root) = (Site::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/shop"));
-    for folder in ["feeds", "inbox"] {
-        for entry in fs_err::read_dir(root.join(folder)).unwrap().map(Result::unwrap) {
-            site.write(
-                &format!("{folder}/{}", entry.file_name().display()),
-                fs_err::read(entry.path()).unwrap(),
-            );
-        }
+/// A copy of an example project's own files.
+fn example(name: &str) -> Site {
+    let (site, root) =
+        (Site::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name));
+    let is_own = |file: &&String| [".toml", ".sql", ".csv"].iter().any(|end| file.ends_with(end));
+    for file in files_below(&root).iter().filter(is_own) {
+        site.write(file, fs_err::read(root.join(file)).unwrap());
     }
     site
 }
@@ -33,26 +30,35 @@ fn the_reference_is_the_one_that_the_program_prints() {
 
 #[test]
 fn the_example_prints_what_the_readme_shows() {
-    let ran = example().call("run", 3);
+    let ran = example("shop").call("run", 3);
     mentions(read("README.md"), &[&ran.stdout, ran.stderr.lines().next().unwrap()]);
 }
 
 /// Each `sh` block must succeed, and print every line of the `text` block after it.
-#[test]
-fn the_guide_does_what_it_says() {
-    let (guide, folder) = (read("docs/guide.md"), tempfile::tempdir().unwrap());
+fn follow(page: &str, folder: &Path) {
+    let guide = read(page);
     let blocks: Vec<_> = guide.split("```").skip(1).step_by(2).collect();
     let programs = Path::new(env!("CARGO_BIN_EXE_loadgate")).parent().unwrap();
     let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
-    assert!(blocks.len() >= 10);
+    assert!(blocks.len() >= 6);
     for step in blocks.chunks(2) {
         let script = format!("exec 2>&1{}", step[0].strip_prefix("sh").unwrap());
         let mut shell = std::process::Command::new("sh");
-        shell.args(["-ec", &script]).current_dir(&folder).env("PATH", &path);
+        shell.args(["-ec", &script]).current_dir(folder).env("PATH", &path);
         let printed = Ran::of(&mut shell).exits(0).stdout;
         for line in step[1].strip_prefix("text\n").unwrap().lines() {
             let pattern = format!("(?m)^{}$", regex::escape(line).replace('…', ".*"));
             assert!(regex::Regex::new(&pattern).unwrap().is_match(&printed), "{line}\n{printed}");
         }
     }
+}
+
+#[test]
+fn the_guide_does_what_it_says() {
+    follow("docs/guide.md", tempfile::tempdir().unwrap().path());
+}
+
+#[test]
+fn the_morning_goes_as_it_is_told() {
+    follow("examples/morning/README.md", &example("morning").path(""));
 }

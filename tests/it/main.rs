@@ -3,12 +3,14 @@
 #[macro_use]
 mod support;
 
+mod alerts;
 mod archive;
 mod checks;
 mod commands;
 mod config;
 mod control;
 mod crash;
+mod deadlines;
 mod deliveries;
 mod docs;
 mod export;
@@ -21,8 +23,11 @@ mod inference;
 mod library;
 mod packed;
 mod postgres;
+mod processes;
+mod remote;
 mod rows;
 mod rules;
+mod secrets;
 mod sources;
 mod sqlite;
 mod tables;

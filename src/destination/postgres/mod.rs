@@ -17,7 +17,7 @@ use self::copy::{Copier, Copy};
 use self::lease::{Heartbeat, RowLease};
 use super::relational::{Clauses, Driver, LINE, Relational, column_definitions};
 use super::{Connected, Existing, LOAD_ID, Lease, Plan, Planned, Purpose};
-use crate::config::{DestinationSettings, Expanded};
+use crate::config::{DestinationSettings, Expanded, Vault};
 use crate::model::{ColumnType, Error, Result, Sink, TableName};
 use crate::sql::postgres::{Pool, Postgres, Target};
 use crate::sql::{InSchema, Sql, params, quote};
@@ -30,14 +30,19 @@ const SHORT_WAIT: Duration = Duration::from_millis(100);
 pub struct Server {
     pool: Arc<Pool>,
     settings: DestinationSettings,
+    schema: Option<String>,
+    staging_schema: Option<String>,
     worker: i64,
     heartbeat: Mutex<Option<Heartbeat>>,
 }
 
 impl Server {
-    pub fn new(url: &Expanded, settings: &DestinationSettings) -> Result<Self> {
+    pub fn new(url: &Expanded, settings: &DestinationSettings, vault: &Vault) -> Result<Self> {
+        let value = |it: &Option<Expanded>| it.as_ref().map(|it| it.value(vault)).transpose();
         Ok(Self {
-            pool: Pool::new(Target::new(url)?, settings.pool),
+            pool: Pool::new(Target::new(url, vault)?, settings.pool),
+            schema: value(&settings.schema)?,
+            staging_schema: value(&settings.staging_schema)?,
             settings: settings.clone(),
             worker: fastrand::i64(1 << 32..),
             heartbeat: Mutex::default(),
@@ -60,12 +65,11 @@ impl Server {
             lease::application_name(self.worker),
             self.lock_timeout_millis(),
         );
-        let database =
-            Rc::new(Postgres::new(self.pool.clone(), begin, self.settings.schema.clone()));
-        let home = home(&*database, self.settings.schema.as_deref())?;
+        let database = Rc::new(Postgres::new(self.pool.clone(), begin, self.schema.clone()));
+        let home = home(&*database, self.schema.as_deref())?;
         let staging = match purpose {
             Purpose::Rehearse => "pg_temp".to_owned(),
-            _ => self.settings.staging_schema.clone().unwrap_or_else(|| home.clone()),
+            _ => self.staging_schema.clone().unwrap_or_else(|| home.clone()),
         };
         let ledger = Rc::new(InSchema::new(database.clone(), &home));
         let driver =
@@ -135,7 +139,7 @@ impl Driver for PostgresDriver {
     }
 
     fn locate(&self, table: &TableName) -> Result<TableName> {
-        let schema = table.schema.as_ref().or(self.server.settings.schema.as_ref());
+        let schema = table.schema.as_ref().or(self.server.schema.as_ref());
         // A name that was not quoted when it was made is in lower case.
         let select = "SELECT nspname, relname
             FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace

@@ -109,7 +109,41 @@ impl<'a> Selection<'a> {
 }
 
 impl Project {
-    pub(crate) fn export(&self, mut options: ExportOptions) -> Result<Vec<Written>> {
+    pub(crate) fn export(&self, options: ExportOptions) -> Result<Vec<Written>> {
+        let url = options.out.to_string_lossy().into_owned();
+        match url.split_once("://") {
+            None => self.export_here(options),
+            Some(("s3", _)) if options.append => {
+                Err(Error::config("an object on S3 cannot be appended to"))
+            }
+            Some(("s3", _)) => self.export_to_bucket(&url, options),
+            Some(_) => Err(Error::config("--out is a path, or s3://bucket/key")),
+        }
+    }
+
+    /// The files are made whole in a temporary folder, and then uploaded.
+    fn export_to_bucket(&self, url: &str, options: ExportOptions) -> Result<Vec<Written>> {
+        let (folder, name) =
+            url.rsplit_once('/').filter(|_| url.matches('/').count() > 2).unwrap_or((url, ""));
+        let (bucket, scratch) = (self.bucket_at(folder)?, tempfile::tempdir()?);
+        let mut files =
+            self.export_here(ExportOptions { out: scratch.path().join(name), ..options })?;
+        for file in &mut files {
+            let key = file
+                .path
+                .strip_prefix(&scratch)
+                .unwrap_or(&file.path)
+                .to_string_lossy()
+                .replace(std::path::MAIN_SEPARATOR, "/");
+            bucket
+                .put(&key, &mut fs_err::File::open(&file.path)?)
+                .map_err(|error| error.at(url))?;
+            file.path = format!("{folder}/{key}").into();
+        }
+        Ok(files)
+    }
+
+    fn export_here(&self, mut options: ExportOptions) -> Result<Vec<Written>> {
         let extension =
             options.out.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let by_extension =

@@ -6,9 +6,10 @@ mod sample;
 mod text;
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use self::sample::Sample;
+use super::arrivals::folder_of;
 use super::{LoadOptions, Project};
 use crate::config::foreign::{Description, SchemaIni, decode, read_format_file, read_section};
 use crate::config::{Contract, Pattern};
@@ -22,6 +23,7 @@ impl Project {
         &self,
         name: &str,
         sample: &Path,
+        source: Option<&str>,
         options: &LoadOptions,
     ) -> Result<(String, Vec<String>)> {
         if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-')) {
@@ -37,14 +39,56 @@ impl Project {
         let mode = options.mode.unwrap_or(Mode::Replace);
         let options =
             LoadOptions { table: Some(name.to_owned()), mode: Some(mode), ..options.clone() };
-        let sample =
-            self.study(name, sample, &options).map_err(|error| error.at(sample.display()))?;
+        let scratch = tempfile::tempdir()?;
+        let fetched = source
+            .map(|source| self.fetch_sample(source, &sample.to_string_lossy(), scratch.path()))
+            .transpose()?;
+        let (folder, local) = fetched.unwrap_or((String::new(), sample.to_owned()));
+        let mut sample =
+            self.study(name, &local, &options).map_err(|error| error.at(sample.display()))?;
+        (sample.pattern, sample.source) =
+            (Pattern::escape(&folder) + &sample.pattern, source.map(str::to_owned));
         let text = text::contract_text(name, &sample, &options);
         Contract::parse(name, &text)?;
         fs_err::create_dir_all(self.folder.join("feeds"))?;
-        fs_err::create_dir_all(self.source_path(None)?)?;
+        if source.is_none() {
+            fs_err::create_dir_all(self.folder.join("inbox"))?;
+        }
         fs_err::File::create_new(path)?.write_all(text.as_bytes())?;
         Ok((shown, sample.warnings))
+    }
+
+    /// Copies the newest file that `wanted` names or matches into `scratch`. Gives its folder in the source,
+    /// and the copy.
+    fn fetch_sample(&self, name: &str, wanted: &str, scratch: &Path) -> Result<(String, PathBuf)> {
+        let (source, at) =
+            (self.source(Some(name))?, |error: Error| error.at(format_args!("source {name}")));
+        let (files, glob) = (
+            source.list(Some(wanted.matches('/').count())).map_err(at)?,
+            wanted.parse::<Pattern>().ok(),
+        );
+        let matching =
+            files.iter().filter(|it| glob.as_ref().is_some_and(|glob| glob.matches(&it.path)));
+        let file =
+            files.iter().find(|it| it.path == wanted).or(matching.max_by_key(|it| it.modified));
+        let file = file.ok_or_else(|| {
+            at(Error::config(format!(
+                "there is no file {wanted} (it has {})",
+                list(files.iter().map(|it| &it.path))
+            )))
+        })?;
+        let copy = scratch.join(file.native.file_name().unwrap_or_default());
+        match source
+            .read(file, &mut |bytes| {
+                Ok(std::io::copy(bytes, &mut fs_err::File::create(&copy)?).map(drop)?)
+            })
+            .map_err(at)?
+        {
+            true => Ok((folder_of(&file.path).to_owned(), copy)),
+            false => {
+                Err(at(Error::failed(format!("{} changed while it was being read", file.path))))
+            }
+        }
     }
 
     /// `path` is a file of data, a `Schema.ini` or a format file.

@@ -20,6 +20,7 @@ const VALUES_SEEN: usize = 2000;
 #[derive(Default)]
 pub struct Sample {
     pub pattern: String,
+    pub source: Option<String>,
     pub columns: Vec<KnownColumn>,
     /// What another program says of the file. Its columns go by position.
     pub described: Description,
@@ -109,6 +110,6 @@ impl Project {
         let values = values.lock().map(|values| values.clone()).unwrap_or_default();
         let values = columns.iter().map(|column| column.name.clone()).zip(values).collect();
         let (settled, rows) = (outcome.settled, outcome.tally.rows_loaded);
-        Ok(Sample { pattern, columns, described, settled, rows, values, warnings })
+        Ok(Sample { pattern, source: None, columns, described, settled, rows, values, warnings })
     }
 }

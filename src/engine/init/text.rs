@@ -25,10 +25,15 @@ pub fn contract_text(name: &str, sample: &Sample, options: &LoadOptions) -> Stri
     for warning in &sample.warnings {
         let _ = writeln!(text, "# Note: {}", crate::model::wording::printable(warning));
     }
+    let source = sample
+        .source
+        .as_ref()
+        .map(|it| format!("source = {}\n", Value::from(it.as_str())))
+        .unwrap_or_default();
     let _ = write!(
         text,
         "\n[files]\n\
-         # Files in inbox/ with such a name. {{%Y%m%d}} reads a date from it, and {{word}} a part.\n\
+         {source}# Files with such a name. {{%Y%m%d}} reads a date from it, and {{word}} a part.\n\
          pattern = {}\n\
          # after_load = {{ move = \"done\" }}\n\
          \n[format]\n\

@@ -157,6 +157,10 @@ impl Sql for Postgres {
         self.read_only(query, rows)
     }
 
+    fn perform(&self, script: &str, timeout: std::time::Duration) -> Result<()> {
+        self.run_script(script, timeout)
+    }
+
     fn begin(&self) -> Result<()> {
         self.script(&self.begin)
     }

@@ -1,4 +1,6 @@
-//! Streams the rows of a user's query, in a transaction that can write nothing.
+//! Runs a user's own SQL: a query, which can write nothing, or a process's statements.
+
+use std::time::Duration;
 
 use postgres::SimpleQueryMessage;
 
@@ -21,14 +23,28 @@ impl Postgres {
                 WHERE pg_size_bytes(current_setting('work_mem')) < 128 << 20",
                 query.timeout.map_or(0, |limit| limit.as_millis().clamp(1, i32::MAX as u128)),
             ))?;
-            if let Some(schema) = &self.schema {
-let prepend = "SELECT set_config('search_path', concat_ws(',', quote_ident($1), NULLIF(current_setting('search_path'), '')), true)";
-sql.query(prepend, params![schema])?;
-}
-self.state.take();
+            self.look_in_schema()?;
+            self.state.take();
             self.stream(&query.enclosed(), rows).map_err(|error| self.blame_query(error))?;
             sql.script("ROLLBACK TO reading; RELEASE reading")
         })
+    }
+
+    pub(super) fn run_script(&self, script: &str, timeout: Duration) -> Result<()> {
+        self.look_in_schema()?;
+        // It may wait for a lock for as long as it may run.
+        self.script(&format!(
+            "SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = {}",
+            timeout.as_millis().clamp(1, i32::MAX as u128)
+        ))?;
+        self.state.take();
+        self.script(script).map_err(|error| self.blame_query(error))?;
+        self.script("SET CONSTRAINTS ALL IMMEDIATE; RESET ROLE; RESET search_path; RESET statement_timeout; DISCARD TEMP")
+    }
+
+    fn look_in_schema(&self) -> Result<()> {
+        let prepend = "SELECT set_config('search_path', concat_ws(',', quote_ident($1), NULLIF(current_setting('search_path'), '')), true)";
+        self.schema.iter().try_for_each(|schema| self.query(prepend, params![schema]).map(drop))
     }
 
     fn stream(&self, select: &str, rows: &mut dyn Rows) -> Result<()> {

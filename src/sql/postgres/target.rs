@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::error::Error as _;
 use std::path::PathBuf;
 
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 use postgres::config::SslMode;
 use postgres::{Client, Config};
 
 use super::tls::Tls;
-use crate::config::Expanded;
+use crate::config::{Expanded, Vault};
 use crate::model::{Error, Result};
 
 const VARIABLES: [(&str, &str); 17] = [
@@ -42,27 +42,22 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn new(url: &Expanded) -> Result<Self> {
-        Self::read(url).map_err(|error| error.at(url))
+    pub fn new(url: &Expanded, vault: &Vault) -> Result<Self> {
+        Self::read(url, vault).map_err(|error| error.at(url))
     }
 
-    fn read(url: &Expanded) -> Result<Self> {
-        // A password is given as it is, whatever a URL would make of its characters.
-        let value = url.value_with(|before, value| match before.split_once("://") {
-            Some((_, rest))
-                if rest.ends_with("password=") || (rest.ends_with(':') && !rest.contains('@')) =>
-            {
-                utf8_percent_encode(&value, NON_ALPHANUMERIC).to_string()
-            }
-            _ => value,
-        })?;
-        let mut keys = url_keys(&value);
+    fn read(url: &Expanded, vault: &Vault) -> Result<Self> {
+        let mut keys = url_keys(&url.url(vault)?);
         for (key, variable) in VARIABLES {
             if let Some(value) = std::env::var(variable).ok().filter(|value| !value.is_empty()) {
                 keys.entry(key.to_owned()).or_insert(value);
             }
         }
         fill_defaults(&mut keys);
+        keys.get("password")
+            .into_iter()
+            .filter(|it| **it != keys["user"])
+            .for_each(|password| vault.hide(password, "***"));
         let tls = Tls::take(&mut keys)?;
         let pair = |(key, value): (&String, &String)| {
             format!("{key}='{}'", value.replace('\\', "\\\\").replace('\'', "\\'"))

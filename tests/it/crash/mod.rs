@@ -57,7 +57,16 @@ fn the_list_has_every_failpoint() {
         .collect();
     let named = source.split("failpoint(\"").skip(1).filter_map(|rest| rest.split('"').next());
     let decisions = ["discard.written", "rollback.written", "replay.written"];
-    let listed = FAILPOINTS.into_iter().chain([BAD_FILES_FAILPOINT]).chain(decisions);
+    // These are killed at by the tests of processes and of alerts.
+    let afterwards = [
+        "process.started",
+        "process.ran",
+        "process.receipted",
+        "process.committed",
+        "alert.raised",
+    ];
+    let listed =
+        FAILPOINTS.into_iter().chain([BAD_FILES_FAILPOINT]).chain(decisions).chain(afterwards);
     assert_eq!(std::collections::BTreeSet::from_iter(named), listed.collect());
 }
 

@@ -1,5 +1,6 @@
 //! A scratch project, and short ways to look at what a command did.
 
+mod daemons;
 mod database;
 mod packing;
 mod server;
@@ -10,9 +11,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::Value;
 
+pub use self::daemons::*;
 pub use self::database::{Database, postgres_rows};
 pub use self::packing::*;
-pub use self::server::{SHARED, Server};
+pub use self::server::{SHARED, Server, free_port};
 
 pub const A: &str = "id,qty\n1,5\n2,7\n";
 pub const B: &str = "id,qty\n2,8\n3,9\n";
@@ -156,6 +158,8 @@ impl Site {
             .args(args.split_whitespace())
             .current_dir(self.folder.path())
             .env("TZ", "UTC")
+            .env("HOME", self.path("home"))
+            .env_remove("XDG_CONFIG_HOME")
             .stdin(Stdio::null());
         command
     }

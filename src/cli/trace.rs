@@ -1,0 +1,121 @@
+//! `trace`: its flags, and what it prints.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use jiff::tz::TimeZone;
+
+use super::output::{Output, safe};
+use crate::config::When;
+use crate::ledger::{Filter, Note};
+use crate::{Project, Result};
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct TraceArgs {
+    #[command(subcommand)]
+    add: Option<Add>,
+    /// Only this feed's or process's entries
+    #[arg(long, visible_alias = "process", value_name = "NAME")]
+    feed: Option<String>,
+    /// Only this load's
+    #[arg(long, value_name = "ID")]
+    load: Option<i64>,
+    /// Only those of this run of a process
+    #[arg(long, value_name = "ID")]
+    run: Option<i64>,
+    /// Only those from this time on
+    #[arg(long, value_name = "TIME")]
+    since: Option<When>,
+    /// Only those that hold this text
+    #[arg(long, value_name = "TEXT")]
+    grep: Option<String>,
+    /// Only warnings and errors
+    #[arg(long)]
+    trouble: bool,
+    /// Only the last N
+    #[arg(long, value_name = "N", default_value_t = 200)]
+    last: u32,
+    /// Go on showing new entries; with --json, one to a line
+    #[arg(long, short)]
+    follow: bool,
+}
+
+#[derive(Subcommand)]
+enum Add {
+    /// Write an entry. Called by a process's command, it belongs to that run
+    Add {
+        /// What it is to say
+        #[arg(required = true)]
+        text: Vec<String>,
+        /// How much it matters
+        #[arg(long, default_value = "info", value_parser = ["info", "warning", "error"])]
+        level: String,
+    },
+}
+
+pub fn line(note: &Note, zone: &TimeZone) -> String {
+    let subject = note.feed.as_ref().or(note.process.as_ref()).map_or("-", String::as_str);
+    let number = note.load_id.or(note.run_id).map(|id| format!(" {id}")).unwrap_or_default();
+    let (at, message) = (
+        zone.to_datetime(note.at).strftime("%Y-%m-%d %H:%M:%S"),
+        note.message.replace('\n', "\n    "),
+    );
+    safe(&format!("{at}  {:<7}  {:<7}  {subject}{number}: {message}", note.level, note.step))
+}
+
+/// An entry can commit after later ones have. So this many are looked at again.
+const OVERLAP: i64 = 1000;
+
+pub fn perform(args: TraceArgs, project: &Project, out: &Output) -> Result<()> {
+    if let Some(Add::Add { text, level }) = args.add {
+        let variable = |name| std::env::var(name).ok();
+        return project.add_to_trace(
+            &level,
+            &text.join(" "),
+            (
+                variable("LOADGATE_PROCESS"),
+                variable("LOADGATE_RUN_ID").and_then(|it| it.parse().ok()),
+            ),
+        );
+    }
+    let since = args.since.map(|it| it.resolve(&project.zone));
+    let mut filter = Filter {
+        name: args.feed,
+        load_id: args.load,
+        run_id: args.run,
+        since,
+        text: args.grep,
+        only_trouble: args.trouble,
+        after_id: 0,
+        last: args.last.into(),
+    };
+    let mut notes = project.trace(&filter)?;
+    if out.json && !args.follow {
+        out.document(&serde_json::json!({ "trace": notes }));
+        return Ok(());
+    }
+    let mut shown = BTreeSet::new();
+    (filter.after_id, filter.last) = (notes.first().map_or(0, |it| it.id - 1), i64::MAX as u64);
+    loop {
+        for note in notes.iter().filter(|note| shown.insert(note.id)) {
+            let text = if out.json {
+                serde_json::json!(note).to_string()
+            } else {
+                line(note, &project.zone)
+            };
+            if writeln!(std::io::stdout(), "{text}").is_err() {
+                return Ok(());
+            }
+        }
+        if !args.follow {
+            return Ok(());
+        }
+        std::thread::sleep(Duration::from_millis(500));
+        filter.after_id = filter.after_id.max(shown.last().unwrap_or(&0) - OVERLAP);
+        shown = shown.split_off(&filter.after_id);
+        notes = project.trace(&filter)?;
+    }
+}

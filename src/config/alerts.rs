@@ -1,0 +1,81 @@
+//! `[[alerts]]` and `[smtp]`: who is told of trouble, and how.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::document::Fault;
+use super::pattern::Pattern;
+use super::scalars::{Expanded, OneOrMore, Wait};
+use super::settings::Settings;
+use crate::model::Event;
+
+/// A channel for alerts, with one of `webhook`, `email` and `command`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Channel {
+    /// A URL to post each alert to, as JSON with a `text` field.
+    pub webhook: Option<Expanded>,
+    /// Addresses to mail it to, through `[smtp]`.
+    #[serde(default)]
+    pub email: OneOrMore<Expanded>,
+    /// A program and its arguments. It gets the JSON on standard input.
+    #[serde(default)]
+    pub command: Vec<Expanded>,
+    /// Globs for the feeds and processes to tell of. A feed brings the processes after it. Default: all.
+    #[serde(default)]
+    pub feeds: OneOrMore<Pattern>,
+    /// Some of `held`, `refused`, `stale`, `failed`, `late` and `recovered`. Default: all.
+    #[serde(default)]
+    pub on: OneOrMore<Event>,
+    /// Send it again this often while the trouble lasts, such as `"4h"`. Default: never.
+    pub repeat: Option<Wait>,
+}
+
+/// The mail server for alerts.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Smtp {
+    /// Its name or address.
+    pub host: Expanded,
+    /// Default: 587 with STARTTLS, 465 with TLS, 25 with neither.
+    pub port: Option<u16>,
+    /// How the connection is encrypted. Default: TLS on port 465, none to this machine, else STARTTLS.
+    pub security: Option<Security>,
+    /// To sign in with. Default: none.
+    pub user: Option<Expanded>,
+    /// The user's.
+    pub password: Option<Expanded>,
+    /// The sender's address.
+    pub from: Expanded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Security {
+    Starttls,
+    Tls,
+    None,
+}
+
+impl Channel {
+    pub fn kind(&self) -> &'static str {
+        match (&self.webhook, self.email.is_empty()) {
+            (Some(_), _) => "webhook",
+            (_, false) => "email",
+            _ => "command",
+        }
+    }
+}
+
+pub(super) fn lint(settings: &Settings, faults: &mut Vec<Fault>) {
+    for (index, channel) in settings.alerts.iter().enumerate() {
+        let ways =
+            [channel.webhook.is_some(), !channel.email.is_empty(), !channel.command.is_empty()];
+        let message = match ways.iter().filter(|it| **it).count() {
+            1 if ways[1] && settings.smtp.is_none() => "an alert by email needs [smtp]",
+            1 => continue,
+            _ => "an alert has one of `webhook`, `email` and `command`",
+        };
+        faults.push(Fault::new(&["alerts", &index.to_string()], message));
+    }
+}

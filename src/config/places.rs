@@ -1,0 +1,74 @@
+//! `[sources]` and `[archive]`: where files come from, and where their copies are kept.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::scalars::{Expanded, OneOrMore};
+
+/// Where a copy of each delivered file is kept.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Archive {
+    /// A folder, or `s3://bucket/prefix`. Default: `".loadgate/archive"`.
+    pub url: Option<Expanded>,
+    /// A run removes the copies that were last delivered more than this many days ago, but for
+    /// those that a load still needs. Default: they are kept for ever.
+    pub keep_days: Option<u16>,
+    /// For S3: the address of a compatible store. Default: Amazon's, or `AWS_ENDPOINT_URL`.
+    pub endpoint: Option<Expanded>,
+    /// For S3. Default: `AWS_REGION`, the profile's, or us-east-1.
+    pub region: Option<Expanded>,
+    /// For S3, with `secret_access_key`. Default: the environment, the profile, then the machine's role.
+    pub access_key_id: Option<Expanded>,
+    /// For S3.
+    pub secret_access_key: Option<Expanded>,
+}
+
+/// A place that files come from.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    /// A folder, whose relative path starts at the project; `s3://bucket/prefix`; or
+    /// `sftp://user@host:port/path`, where `/~/path` is below the user's home.
+    pub url: Expanded,
+    /// For SFTP: the user's password.
+    pub password: Option<Expanded>,
+    /// For SFTP: a private key, as OpenSSH, PEM or PuTTY has it.
+    pub key_file: Option<Expanded>,
+    /// For SFTP: what `key_file` is encrypted with.
+    pub passphrase: Option<Expanded>,
+    /// For SFTP: the server's fingerprint (`SHA256:...`) or public key, or several. Default: those
+    /// in `~/.ssh/known_hosts`.
+    #[serde(default)]
+    pub host_key: OneOrMore<Expanded>,
+    /// For S3: the address of a compatible store. Default: Amazon's, or `AWS_ENDPOINT_URL`.
+    pub endpoint: Option<Expanded>,
+    /// For S3. Default: `AWS_REGION`, the profile's, or us-east-1.
+    pub region: Option<Expanded>,
+    /// For S3, with `secret_access_key`. Default: the environment, the profile, then the machine's role.
+    pub access_key_id: Option<Expanded>,
+    /// For S3.
+    pub secret_access_key: Option<Expanded>,
+}
+
+/// An endpoint, a region, a key's id and its secret.
+pub type S3Keys<'a> = [&'a Option<Expanded>; 4];
+
+impl Archive {
+    pub fn s3_keys(&self) -> S3Keys<'_> {
+        [&self.endpoint, &self.region, &self.access_key_id, &self.secret_access_key]
+    }
+}
+
+impl Source {
+    pub fn s3_keys(&self) -> S3Keys<'_> {
+        [&self.endpoint, &self.region, &self.access_key_id, &self.secret_access_key]
+    }
+
+    pub fn has_sftp_keys(&self) -> bool {
+        self.password.is_some()
+            || self.key_file.is_some()
+            || self.passphrase.is_some()
+            || !self.host_key.is_empty()
+    }
+}

@@ -1,0 +1,262 @@
+//! Tells people of trouble, and of its end.
+//!
+//! An alert is recorded in the transaction that records its trouble, and sent afterwards. So a crash
+//! loses none, and repeats one only if it comes between the sending and the note of that.
+
+use std::collections::BTreeSet;
+
+use sha2::{Digest, Sha256};
+
+use super::session::Session;
+use super::{Project, Report};
+use crate::config::{Channel, Expanded};
+use crate::ledger::{Note, Raised, RunStatus};
+use crate::model::wording::{printable, shortened};
+use crate::model::{Alert, Error, Event, Result, Subject, failpoint};
+use crate::net::program::Call;
+use crate::net::{Mailer, post_json};
+
+impl Project {
+    fn send(&self, channel: &Channel, alert: &Alert) -> Result<()> {
+        let (network, vault) = (self.settings.network, &self.vault);
+        let json = |alert: &Alert| serde_json::to_string(alert).map_err(Error::failed);
+        let values =
+            |list: &[Expanded]| list.iter().map(|it| it.value(vault)).collect::<Result<Vec<_>>>();
+        match (&channel.webhook, &self.settings.smtp) {
+            (Some(url), _) => {
+                // A chat tool would take a file's `<!channel>` or `<url|text>` for its own markup.
+                let text = alert.text.replace('<', "‹").replace("@everyone", "@\u{200b}everyone");
+                post_json(&url.secret(vault)?, &json(&Alert { text, ..alert.clone() })?, network)
+            }
+            (_, Some(smtp)) if !channel.email.is_empty() => {
+                let subject = format!(
+                    "loadgate: {}",
+                    printable(&shortened(alert.text.lines().next().unwrap_or(""), 120))
+                );
+                Mailer::new(smtp, network, vault)?.send(
+                    &values(&channel.email)?,
+                    &subject,
+                    &alert.text,
+                )
+            }
+            _ => {
+                let (command, input) = (&values(&channel.command)?, &(json(alert)? + "\n"));
+                Call {
+                    command,
+                    folder: &self.folder,
+                    variables: &[],
+                    input,
+                    timeout: network.timeout.0,
+                }
+                .run(&mut String::new(), &mut || true)
+            }
+        }
+    }
+
+    fn unsent(&self, index: usize, error: Error) -> Error {
+        self.masked(error).at(format_args!(
+            "alert channel {} ({})",
+            index + 1,
+            self.settings.alerts[index].kind()
+        ))
+    }
+
+    fn wants(&self, channel: &Channel, alert: &Alert) -> bool {
+        let upstream = alert
+            .process
+            .iter()
+            .filter_map(|name| self.process(name).ok())
+            .flat_map(|it| it.upstream(&self.processes));
+        let mut names = upstream.chain([alert.subject()]);
+        (channel.on.is_empty() || channel.on.contains(&alert.event))
+            && (channel.feeds.is_empty()
+                || names.any(|name| channel.feeds.iter().any(|glob| glob.matches(name))))
+    }
+
+    /// Sends a test to every channel, and gives the errors of those that did not take it.
+    pub(crate) fn test_alerts(&self) -> Result<Vec<Error>> {
+        if self.settings.alerts.is_empty() {
+            return Err(Error::config("loadgate.toml has no [[alerts]]"));
+        }
+        let alert = Alert::new(
+            Subject::Feed("loadgate"),
+            Event::Test,
+            "nothing is wrong",
+            "loadgate status".to_owned(),
+            self.now(),
+        );
+        let alert = Alert { feed: None, ..alert };
+        let channels = self.settings.alerts.iter().enumerate();
+        Ok(channels
+            .filter_map(|(index, channel)| {
+                Some(self.unsent(index, self.send(channel, &alert).err()?))
+            })
+            .collect())
+    }
+}
+
+/// The same while a channel's address is, wherever it stands in the settings.
+fn identity(channel: &Channel) -> String {
+    hex::encode(
+        &Sha256::digest(format!("{:?}", (&channel.webhook, &channel.email, &channel.command)))[..8],
+    )
+}
+
+impl Session<'_> {
+    pub fn raise(&self, trouble: &str, alert: &Alert) -> Result<()> {
+        if self.project.is_rehearsal() { Ok(()) } else { self.ledger.raise(Some(trouble), alert) }
+    }
+
+    /// Notes each feed's deadlines, raises what is new, ends what is over, and sends what is due.
+    pub fn review(&self, report: &mut Report) -> Result<()> {
+        let _lease = self.lease("alerts")?;
+        let mut raised = self.ledger.transaction(|| {
+            let lasting = self.review_feeds()?;
+            self.end_troubles(&lasting)?;
+            self.ledger.alerts()
+        })?;
+        let (project, now, mut all_sent) = (self.project, self.project.now(), true);
+        for (index, channel) in
+            project.settings.alerts.iter().enumerate().filter(|_| !project.is_rehearsal())
+        {
+            let name = identity(channel);
+            let is_due = |it: &&mut Raised| {
+                project.wants(channel, &it.alert)
+                    && it.sent.get(&name).is_none_or(|sent| {
+                        it.trouble.is_some()
+                            && channel.repeat.is_some_and(|every| {
+                                now.duration_since(*sent).as_secs() >= every.0.as_secs() as i64
+                            })
+                    })
+            };
+            for due in raised.iter_mut().filter(is_due) {
+                failpoint("alert.raised")?;
+                if let Err(error) = project.send(channel, &due.alert) {
+                    let error = project.unsent(index, error).with_hint("the next run tries again");
+                    self.ledger.trace(Note::new("error", "alert", &error, now))?;
+                    report.unsent.push(error);
+                    all_sent = false;
+                    break;
+                }
+                due.sent.insert(name.clone(), now);
+                let Alert { feed, process, load_id, text, .. } = due.alert.clone();
+                let note = Note {
+                    feed,
+                    process,
+                    load_id,
+                    ..Note::new(
+                        "info",
+                        "alert",
+                        format!(
+                            "sent by {}: {}",
+                            channel.kind(),
+                            text.lines().next().unwrap_or("")
+                        ),
+                        now,
+                    )
+                };
+                self.ledger.transaction(|| {
+                    self.ledger.note_alert(due).and_then(|()| self.ledger.trace(note))
+                })?;
+            }
+        }
+        let over: Vec<_> = raised.iter().filter(|it| all_sent && it.trouble.is_none()).collect();
+        if over.is_empty() {
+            Ok(())
+        } else {
+            self.ledger.transaction(|| {
+                over.iter().try_for_each(|it| self.ledger.forget_alert(it.alert.id))
+            })
+        }
+    }
+
+    /// Gives the troubles that feeds have now, apart from their loads'.
+    fn review_feeds(&self) -> Result<BTreeSet<String>> {
+        let (project, records, mut lasting) = (self.project, self.ledger.feeds()?, BTreeSet::new());
+        for (name, contract) in
+            project.feeds.iter().filter(|(_, it)| !it.as_ref().is_ok_and(|it| !it.is_enabled()))
+        {
+            let Some(record) = records.get(name) else { continue };
+            let deadlines = contract
+                .as_ref()
+                .map_or(Ok(Default::default()), |it| project.deadlines(Some(&self.ledger), it))?;
+            self.ledger.note_deadline(name, deadlines.lateness(record), deadlines.next)?;
+            let late = deadlines.missed.iter().map(|it| {
+                (format!("late:{name}:{}", it.due), Event::Late, &it.reason, "loadgate status")
+            });
+            let failed = record.error.iter().map(|error| {
+                (format!("feed:{name}"), Event::Failed, error, "loadgate validate --connect")
+            });
+            for (trouble, event, cause, next) in failed.chain(late) {
+                self.raise(
+                    &trouble,
+                    &Alert::new(Subject::Feed(name), event, cause, next.to_owned(), project.now()),
+                )?;
+                lasting.insert(trouble);
+            }
+        }
+        for (name, error) in
+            project.processes.iter().filter_map(|(name, it)| Some((name, it.as_ref().err()?)))
+        {
+            let alert = Alert::new(
+                Subject::Process(name),
+                Event::Failed,
+                &error.to_string(),
+                "loadgate validate".to_owned(),
+                project.now(),
+            );
+            self.raise(&format!("recipe:{name}"), &alert)?;
+            lasting.insert(format!("recipe:{name}"));
+        }
+        Ok(lasting)
+    }
+
+    /// A feed or process has recovered when the last of its troubles ends.
+    fn end_troubles(&self, lasting: &BTreeSet<String>) -> Result<()> {
+        let (project, mut ended, mut troubled) = (self.project, Vec::new(), BTreeSet::new());
+        for mut raised in self.ledger.alerts()? {
+            let (Some(trouble), alert) = (raised.trouble.take(), &raised.alert) else { continue };
+            let is_known = project.processes.contains_key(alert.subject())
+                || project
+                    .feeds
+                    .get(alert.subject())
+                    .is_some_and(|it| !it.as_ref().is_ok_and(|it| !it.is_enabled()));
+            let lasts = match alert.load_id {
+                Some(id) => {
+                    self.ledger.is_troubled(id)?
+                        && Alert::of_load(&self.ledger.entry(id)?.load, alert.at)
+                            .is_some_and(|now| now.event == alert.event)
+                }
+                None if trouble.starts_with("process:") => self
+                    .ledger
+                    .last_run(alert.subject())?
+                    .is_some_and(|run| run.status != RunStatus::Succeeded),
+                None => lasting.contains(&trouble),
+            };
+            if lasts && is_known {
+                troubled.insert(alert.subject().to_owned());
+            } else {
+                self.ledger.note_alert(&raised)?;
+                ended.extend(is_known.then_some(raised.alert));
+            }
+        }
+        for alert in ended.iter().filter(|alert| troubled.insert(alert.subject().to_owned())) {
+            let subject = if alert.process.is_some() {
+                Subject::Process(alert.subject())
+            } else {
+                Subject::Feed(alert.subject())
+            };
+            self.ledger.raise(
+                None,
+                &Alert::new(
+                    subject,
+                    Event::Recovered,
+                    "it needs no more attention",
+                    "loadgate status".to_owned(),
+                    project.now(),
+                ),
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! `validate` with no file: finds what is wrong with a project.
+
+use super::Project;
+use super::checks::lint_queries;
+use super::session::Visit;
+use crate::config::Contract;
+use crate::model::{Error, Result};
+use crate::net::Mailer;
+
+impl Project {
+    /// With `connect`, it also tries the destination, the archive, each source and the mail server.
+    pub(crate) fn faults(&self, connect: bool) -> Vec<Error> {
+        let (settings, mut found) = (&self.settings, Vec::<Result<()>>::new());
+        let tried = |attempt: &dyn Fn() -> Result<()>| if connect { attempt() } else { Ok(()) };
+        found.push(self.address().and_then(|_| tried(&|| Visit::open(self).map(drop))));
+        found.push(
+            self.archive()
+                .and_then(|it| tried(&|| it.check().map_err(|error| error.at("the archive")))),
+        );
+        let inbox = self.enabled().any(|it| it.terms.files.source.is_none()).then_some(None);
+        for name in settings.sources.keys().map(|name| Some(name.as_str())).chain(inbox) {
+            let at = |error: Error| error.at(format_args!("source {}", name.unwrap_or("inbox")));
+            found.push(
+                self.source(name).and_then(|it| tried(&|| it.list(Some(0)).map(drop).map_err(at))),
+            );
+        }
+        let mailer =
+            settings.smtp.iter().map(|smtp| Mailer::new(smtp, settings.network, &self.vault));
+        found.extend(mailer.map(|it| it.and_then(|it| tried(&|| it.check()))));
+        for channel in &settings.alerts {
+            found.extend(
+                channel
+                    .webhook
+                    .iter()
+                    .chain(&*channel.email)
+                    .chain(&channel.command)
+                    .map(|it| it.value(&self.vault).map(drop)),
+            );
+            let names = || self.feeds.keys().chain(self.processes.keys());
+            let idle = channel.feeds.iter().filter(|glob| !names().any(|name| glob.matches(name)));
+            found.extend(idle.map(|glob| {
+                Err(Error::config(format!(
+                    "loadgate.toml: an alert is for `{glob}`, which is no feed or process"
+                )))
+            }));
+        }
+        found.extend(
+            self.feeds.values().map(|it| self.lint_source(it.as_ref().map_err(Clone::clone)?)),
+        );
+        found.extend(self.processes.values().map(|it| it.as_ref().map(drop).map_err(Clone::clone)));
+        let has_query = |it: &&Contract| {
+            !it.terms.columns.is_empty()
+                && it.terms.enabled_checks().any(|check| check.query.is_some())
+        };
+        found.extend(
+            self.enabled()
+                .filter(has_query)
+                .map(|it| lint_queries(Visit::rehearsal(self)?.view(), it)),
+        );
+        found.into_iter().filter_map(Result::err).map(|error| self.masked(error)).collect()
+    }
+}

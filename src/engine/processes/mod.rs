@@ -1,0 +1,284 @@
+//! Runs the processes that are ready, one at a time among all workers.
+
+mod standing;
+
+use serde::Serialize;
+
+pub use self::standing::{Standing, standing};
+use super::session::Session;
+use super::{Project, Report};
+use crate::config::{Contract, Process};
+use crate::destination::Lease;
+use crate::ledger::{Inputs, Note, Run, RunStatus};
+use crate::model::wording::{count, list};
+use crate::model::{Alert, Error, Event, Result, Subject, failpoint};
+use crate::net::program::Call;
+
+/// One run of a process, with all its tries.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ProcessRun {
+    /// The process's name.
+    pub name: String,
+    /// `succeeded` or `failed`.
+    pub status: String,
+    /// Why it failed.
+    pub reason: Option<String>,
+    /// What its command was given as `LOADGATE_RUN_ID`.
+    pub run_id: i64,
+    /// The published loads that it was for.
+    pub load_ids: Vec<i64>,
+}
+
+impl From<Run> for ProcessRun {
+    fn from(run: Run) -> Self {
+        let status = if run.status == RunStatus::Succeeded { "succeeded" } else { "failed" };
+        Self {
+            name: run.process,
+            status: status.to_owned(),
+            reason: run.reason,
+            run_id: run.id,
+            load_ids: run.inputs.load_ids,
+        }
+    }
+}
+
+/// What a run's command is told.
+pub fn variables(process: &str, run_id: i64, load_ids: &[i64]) -> [(&'static str, String); 3] {
+    // The system limits a variable's length.
+    let ids: Vec<_> =
+        load_ids[load_ids.len().saturating_sub(10_000)..].iter().map(i64::to_string).collect();
+    [
+        ("LOADGATE_PROCESS", process.to_owned()),
+        ("LOADGATE_RUN_ID", run_id.to_string()),
+        ("LOADGATE_LOAD_IDS", ids.join(",")),
+    ]
+}
+
+impl Project {
+    /// Runs processes now, ready or not, and then those that this makes ready.
+    pub(crate) fn run_processes(&self, names: &[&str]) -> Result<Report> {
+        let processes = names.iter().map(|name| self.process(name)).collect::<Result<Vec<_>>>()?;
+        let (session, mut report) = (Session::open(self)?, Report::default());
+        for process in processes {
+            if !self.runs_here(process) {
+                return Err(Error::config(match &process.recipe.remote {
+                    Some(sender) => {
+                        format!("{} is run by {sender}'s `loadgate process work`", process.name)
+                    }
+                    None => format!("{} is a command, and a rehearsal runs only SQL", process.name),
+                }));
+            }
+            let lease = session.lease(LEASE)?;
+            let inputs = standing(self, &session.ledger, process)?.1;
+            report.processes.push(session.perform(process, inputs, &*lease)?.into());
+        }
+        session.run_ready(&mut report).map(|()| report)
+    }
+
+    /// The sound processes that come straight after a feed.
+    pub(crate) fn followers(&self, feed: &str) -> Vec<&str> {
+        let after = self
+            .processes
+            .values()
+            .flatten()
+            .filter(|it| self.runs_here(it) && it.recipe.after.iter().any(|name| name == feed));
+        after.map(|process| process.name.as_str()).collect()
+    }
+
+    fn runs_here(&self, process: &Process) -> bool {
+        process.recipe.sql.is_some() || (process.recipe.remote.is_none() && !self.is_rehearsal())
+    }
+}
+
+const LEASE: &str = "processes";
+
+impl Session<'_> {
+    pub fn run_ready(&self, report: &mut Report) -> Result<()> {
+        let project = self.project;
+        let mut in_order: Vec<_> =
+            project.processes.values().flatten().filter(|it| project.runs_here(it)).collect();
+        in_order.sort_by_cached_key(|process| process.upstream(&project.processes).len());
+        for process in in_order {
+            let ready = || {
+                standing(project, &self.ledger, process).map(|(it, inputs)| {
+                    matches!(it, Standing::Ready | Standing::Running).then_some(inputs)
+                })
+            };
+            if ready()?.is_none() {
+                continue;
+            }
+            let lease = self.lease(LEASE)?;
+            if let Some(inputs) = ready()? {
+                report.processes.push(self.perform(process, inputs, &*lease)?.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Why the feed's next load must wait, if a process is yet to consume its last.
+    pub fn unconsumed(&self, contract: &Contract) -> Result<Option<String>> {
+        let runs = |name: &&String| {
+            !self.project.is_rehearsal()
+                || !self.project.process(name).is_ok_and(|it| !self.project.runs_here(it))
+        };
+        for name in contract.terms.table.consumed_by.iter().filter(runs) {
+            let seen = self.ledger.seen_by(name)?.get(contract.name()).copied().unwrap_or(0);
+            if let Some((_, load, _)) = self.ledger.verdicts(contract.name(), seen, false)?.pop() {
+                return Ok(Some(format!("waiting for the process {name} to consume load {load}")));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A run that a dead worker left keeps its number, by which a command can tell that it is repeated.
+    pub(super) fn start_run(
+        &self,
+        process: &Process,
+        inputs: Inputs,
+        claim: Option<(String, jiff::Timestamp)>,
+    ) -> Result<Run> {
+        let (name, now) = (&process.name, self.project.now());
+        let (id, tries) = self
+            .ledger
+            .last_run(name)?
+            .filter(|it| it.status == RunStatus::Running)
+            .map_or((0, 0), |it| (it.id, it.tries));
+        let mut run = Run {
+            id,
+            process: name.clone(),
+            recipe: process.hash.clone(),
+            inputs,
+            status: RunStatus::Running,
+            reason: None,
+            tries,
+            started_at: now,
+            claim,
+        };
+        let loads = Some(list(&run.inputs.load_ids))
+            .filter(|it| !it.is_empty())
+            .map(|it| format!(", for load {it}"));
+        self.ledger.transaction(|| {
+            self.ledger.note_process_run(&mut run, now)?;
+            self.note_of(
+                &run,
+                "info",
+                "process",
+                format!("{name} started{}", loads.unwrap_or_default()),
+            )
+        })?;
+        Ok(run)
+    }
+
+    fn perform(&self, process: &Process, inputs: Inputs, lease: &dyn Lease) -> Result<Run> {
+        let mut run = self.start_run(process, inputs, None)?;
+        failpoint("process.started")?;
+        loop {
+            let mut output = String::new();
+            let tried = match &process.recipe.sql {
+                Some(script) => self.perform_sql(process, script, &run, lease),
+                None => {
+                    let variables = variables(&run.process, run.id, &run.inputs.load_ids);
+                    let call = Call {
+                        command: &process.recipe.command,
+                        folder: &self.project.folder,
+                        variables: &variables,
+                        input: "",
+                        timeout: process.recipe.timeout.0,
+                    };
+                    let ran = call.run(&mut output, &mut || true);
+                    failpoint("process.ran").and(ran)
+                }
+            };
+            // This writes nothing if the SQL's own receipt went through, even with its reply lost.
+            self.ledger.transaction(|| self.end_try(process, &mut run, tried, &output))?;
+            failpoint("process.committed")?;
+            match self.ledger.last_run(&process.name)?.filter(|it| it.status != RunStatus::Running)
+            {
+                Some(ended) => return Ok(ended),
+                None => std::thread::sleep(crate::net::pause(run.tries)),
+            }
+        }
+    }
+
+    /// No load changes the tables of its feeds meanwhile.
+    fn perform_sql(
+        &self,
+        process: &Process,
+        script: &str,
+        run: &Run,
+        lease: &dyn Lease,
+    ) -> Result<()> {
+        let feeds = process.recipe.after.iter().filter_map(|name| self.project.contract(name).ok());
+        let mut tables = feeds
+            .map(|it| self.destination.locate(&it.table_template()))
+            .collect::<Result<Vec<_>>>()?;
+        tables.sort_by_key(|table| table.identity());
+        tables.dedup_by_key(|table| table.identity());
+        let _leases =
+            tables.iter().map(|table| self.lease_table(table)).collect::<Result<Vec<_>>>()?;
+        self.ledger.transaction(|| {
+            self.destination.perform(script, process.recipe.timeout.0)?;
+            lease.confirm()?;
+            match self.end_try(process, &mut run.clone(), Ok(()), "")? {
+                true => failpoint("process.receipted"),
+                false => Err(Error::failed("another command got in first")),
+            }
+        })
+    }
+
+    /// Records how a try went, unless the run has already ended. It stays running if it has tries left.
+    pub(super) fn end_try(
+        &self,
+        process: &Process,
+        run: &mut Run,
+        tried: Result<()>,
+        output: &str,
+    ) -> Result<bool> {
+        let (name, project) = (&process.name, self.project);
+        (run.tries, run.reason, run.claim) =
+            (run.tries + 1, tried.err().map(|error| project.masked(error).to_string()), None);
+        let (status, level, message) = match &run.reason {
+            None => (
+                RunStatus::Succeeded,
+                "info",
+                format!(
+                    "{name} succeeded after {}",
+                    count(
+                        project.now().duration_since(run.started_at).as_secs().max(0) as u64,
+                        "second"
+                    )
+                ),
+            ),
+            Some(reason) if run.tries <= process.recipe.retries.into() => {
+                (RunStatus::Running, "warning", format!("{name} will be tried again: {reason}"))
+            }
+            Some(reason) => (RunStatus::Failed, "error", format!("{name} failed: {reason}")),
+        };
+        run.status = status;
+        if !self.ledger.note_process_run(run, project.now())? {
+            return Ok(false);
+        } else if !output.is_empty() {
+            self.note_of(run, "info", "output", project.vault.mask(output))?;
+        }
+        if let (RunStatus::Failed, Some(reason)) = (status, &run.reason) {
+            let alert = Alert::new(
+                Subject::Process(name),
+                Event::Failed,
+                reason,
+                format!("loadgate process run {name}"),
+                project.now(),
+            );
+            self.raise(&format!("process:{name}"), &alert)?;
+        }
+        self.note_of(run, level, "process", message).map(|()| true)
+    }
+
+    fn note_of(&self, run: &Run, level: &str, step: &str, message: String) -> Result<()> {
+        self.ledger.trace(Note {
+            process: Some(run.process.clone()),
+            run_id: Some(run.id),
+            ..Note::new(level, step, message, self.project.now())
+        })
+    }
+}

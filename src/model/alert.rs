@@ -1,0 +1,98 @@
+//! What an alert says.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Load, LoadId, Status};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Held,
+    Refused,
+    Stale,
+    Failed,
+    Late,
+    Recovered,
+    #[serde(skip_deserializing)]
+    Test,
+}
+
+/// The JSON that a channel is given.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Alert {
+    /// The same each time that it is sent.
+    pub id: i64,
+    pub event: Event,
+    /// All the rest, in words.
+    pub text: String,
+    pub feed: Option<String>,
+    pub process: Option<String>,
+    pub file: Option<String>,
+    pub load_id: Option<LoadId>,
+    pub cause: String,
+    /// The command to run.
+    pub next: String,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    Feed(&'a str),
+    Process(&'a str),
+}
+
+impl Alert {
+    pub fn new(subject: Subject, event: Event, cause: &str, next: String, at: Timestamp) -> Self {
+        let (feed, process, name) = match subject {
+            Subject::Feed(name) => (Some(name.to_owned()), None, name.to_owned()),
+            Subject::Process(name) => (None, Some(name.to_owned()), format!("the process {name}")),
+        };
+        let text = Self::words(&name, event, cause, &next);
+        Self {
+            id: 0,
+            event,
+            text,
+            feed,
+            process,
+            file: None,
+            load_id: None,
+            cause: cause.to_owned(),
+            next,
+            at,
+        }
+    }
+
+    /// None unless it is a feed's, and has been turned away or has failed.
+    pub fn of_load(load: &Load, at: Timestamp) -> Option<Self> {
+        let event = match load.status {
+            Status::Held => Event::Held,
+            Status::Refused => Event::Refused,
+            Status::Stale => Event::Stale,
+            Status::Failed => Event::Failed,
+            _ => return None,
+        };
+        let (feed, cause) = (load.feed.as_deref()?, load.reason.as_deref().unwrap_or(""));
+        let alert =
+            Self::new(Subject::Feed(feed), event, cause, format!("loadgate show {}", load.id?), at);
+        let text = Self::words(&format!("{feed}: {}", load.file), event, cause, &alert.next);
+        Some(Self { text, file: Some(load.file.clone()), load_id: load.id, ..alert })
+    }
+
+    fn words(subject: &str, event: Event, cause: &str, next: &str) -> String {
+        let verb = match event {
+            Event::Held => "is held",
+            Event::Refused => "was refused",
+            Event::Stale => "is stale",
+            Event::Failed => "failed",
+            Event::Late => "is late",
+            Event::Recovered => "has recovered",
+            Event::Test => "is testing this channel",
+        };
+        format!("{subject} {verb}: {}\nNext: {next}", super::wording::shortened(cause, 1500))
+    }
+
+    pub fn subject(&self) -> &str {
+        self.feed.as_deref().or(self.process.as_deref()).unwrap_or("")
+    }
+}

@@ -1,0 +1,79 @@
+//! Sends mail by SMTP.
+
+use lettre::message::Mailbox;
+use lettre::message::header::ContentType;
+use lettre::transport::smtp::authentication::Credentials;
+use lettre::{Message, SmtpTransport, Transport};
+
+use super::{Setback, ready_tls, retry};
+use crate::config::{Network, Security, Smtp, Vault};
+use crate::model::{Error, Result};
+
+pub struct Mailer {
+    transport: SmtpTransport,
+    from: Mailbox,
+    retries: u8,
+}
+
+fn mailbox(address: &str) -> Result<Mailbox> {
+    address.parse().map_err(|_| Error::config(format!("`{address}` is not a mail address")))
+}
+
+fn setback(error: lettre::transport::smtp::Error) -> Setback {
+    let told = Error::failed(&error).at("SMTP");
+    if error.is_permanent() || error.is_client() {
+        Setback::Lasting(told)
+    } else {
+        Setback::Passing(told)
+    }
+}
+
+impl Mailer {
+    pub fn new(smtp: &Smtp, network: Network, vault: &Vault) -> Result<Self> {
+        ready_tls();
+        let host = smtp.host.value(vault)?;
+        let is_here =
+            host == "localhost" || host.parse().is_ok_and(|it: std::net::IpAddr| it.is_loopback());
+        let usual = match smtp.port {
+            Some(465) => Security::Tls,
+            _ if is_here => Security::None,
+            _ => Security::Starttls,
+        };
+        let builder = match smtp.security.unwrap_or(usual) {
+            Security::Tls => SmtpTransport::relay(&host),
+            Security::Starttls => SmtpTransport::starttls_relay(&host),
+            Security::None => Ok(SmtpTransport::builder_dangerous(&host)),
+        };
+        let mut builder = builder.map_err(Error::config)?.timeout(Some(network.timeout.0));
+        if let Some(port) = smtp.port {
+            builder = builder.port(port);
+        }
+        if let Some(user) = &smtp.user {
+            let password = smtp.password.as_ref().map(|it| it.secret(vault)).transpose()?;
+            builder = builder
+                .credentials(Credentials::new(user.value(vault)?, password.unwrap_or_default()));
+        }
+        Ok(Self {
+            transport: builder.build(),
+            from: mailbox(&smtp.from.value(vault)?)?,
+            retries: network.retries,
+        })
+    }
+
+    pub fn check(&self) -> Result<()> {
+        retry(self.retries, || self.transport.test_connection().map(drop).map_err(setback))
+    }
+
+    pub fn send(&self, to: &[String], subject: &str, text: &str) -> Result<()> {
+        let mut message = Message::builder()
+            .from(self.from.clone())
+            .subject(subject)
+            .message_id(None)
+            .header(ContentType::TEXT_PLAIN);
+        for address in to {
+            message = message.to(mailbox(address)?);
+        }
+        let message = message.body(text.to_owned()).map_err(Error::config)?;
+        retry(self.retries, || self.transport.send(&message).map(drop).map_err(setback))
+    }
+}

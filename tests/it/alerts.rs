@@ -1,0 +1,135 @@
+//! Alerts.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+
+use serde_json::Value;
+
+use crate::support::*;
+
+on_every_destination!(
+    each_trouble_is_told_once_and_so_is_its_end,
+    an_alert_outlives_a_crash_and_a_channel_that_is_down
+);
+
+const COMMAND: &str = "[[alerts]]\ncommand = ['sh', '-c', 'test ! -e down && cat >> told']";
+const BAD: &str = "id,qty\n1,x\n";
+
+/// What has been told since it was last asked.
+fn told(site: &Site) -> Vec<Value> {
+    let lines = fs_err::read_to_string(site.path("told")).unwrap_or_default();
+    site.write("told", "");
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn events(site: &Site, args: &str) -> String {
+    Ran::of(&mut site.command(args));
+    told(site).iter().map(|alert| text(&alert["event"])).collect::<Vec<_>>().join(" ")
+}
+
+fn each_trouble_is_told_once_and_so_is_its_end(site: &Site) {
+    site.settings(COMMAND);
+    site.feed("replace", &format!("{DATED}\nfiles.max_age_days = 3\nschedule.due = '0 6 * * *'"));
+    let run = |now: &str| events(site, &format!("run --now 2026-03-{now}"));
+    assert_eq!([run("01T07:00"), run("01T08:00"), run("02T07:00")], ["late", "", "late"]);
+    site.deliver("t_20260302.csv", BAD);
+    assert_eq!(events(site, "run --now 2026-03-02T08:00 --destination sqlite:trial.db"), "");
+    site.call("run --now 2026-03-02T08:00", 3);
+    mentions(
+        &told(site)[0]["text"],
+        &["t: t_20260302.csv is held", "not an integer", "loadgate show 1"],
+    );
+    site.deliver("t_20260201.csv", B);
+    site.deliver("t_20260301.csv", "");
+    site.deliver("t_20260302.csv", A);
+    assert_eq!([run("02T09:00"), run("02T10:00")], ["stale refused recovered", ""]);
+
+    fs_err::rename(site.path("inbox"), site.path("away")).unwrap();
+    assert_eq!([run("02T11:00"), run("02T12:00")], ["failed", ""]);
+    fs_err::rename(site.path("away"), site.path("inbox")).unwrap();
+    site.process("p", "after = 't'\nsql = 'select nope'");
+    assert_eq!(run("02T13:00"), "failed recovered");
+    site.process("p", "after = 't'\nsql = 'select 1'");
+    assert_eq!(
+        (run("02T14:00"), site.rows("select count(*) from _loadgate_alerts")),
+        ("recovered".into(), vec!["0".into()])
+    );
+}
+
+fn an_alert_outlives_a_crash_and_a_channel_that_is_down(site: &Site) {
+    site.settings(&format!("{COMMAND}\nrepeat = '2h'\n{COMMAND}\nfeeds = 'other'").replacen(
+        "told'",
+        "told', 'first'",
+        1,
+    ));
+    site.feed("append", "");
+    site.deliver("a.csv", BAD);
+    Ran::wait(site.start("run", "alert.raised=return(kill)"));
+    site.write("down", "");
+    mentions(site.call("run", 1).stderr, &["alert channel 1 (command)"]);
+    fs_err::remove_file(site.path("down")).unwrap();
+    let run = |now: &str| events(site, &format!("run --now 2026-03-01T{now}"));
+    assert_eq!([run("06:00"), run("07:59"), run("08:00")], ["held", "", "held"]);
+    site.call("discard 1", 0);
+    assert_eq!([run("11:00"), run("23:00")], ["recovered", ""]);
+}
+
+#[test]
+fn a_webhook_is_tried_again_and_its_address_never_shown() {
+    let (site, listener) = (Site::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    site.settings(&format!(
+        "[[alerts]]\nwebhook = 'http://{}/hooks/wintergreen'\non = 'held'",
+        listener.local_addr().unwrap()
+    ));
+    site.feed("append", "");
+    let answer = |status: &str| {
+        let mut stream = BufReader::new(listener.accept().unwrap().0);
+        let head: Vec<_> = stream
+            .by_ref()
+            .lines()
+            .map(Result::unwrap)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let mut body = vec![
+            0;
+            head.iter()
+                .find_map(|line| line.strip_prefix("content-length: "))
+                .unwrap()
+                .parse()
+                .unwrap()
+        ];
+        stream.read_exact(&mut body).unwrap();
+        write!(
+            stream.get_mut(),
+            "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
+        )
+        .unwrap();
+        serde_json::from_slice::<Value>(&body).unwrap()
+    };
+    site.deliver("<!channel>.csv", BAD);
+    site.deliver("empty.csv", "");
+    let run = site.start("run", "");
+    assert_eq!(answer("503 Busy"), answer("200 OK"));
+    Ran::wait(run).exits(3);
+
+    let test = site.start("alert test", "");
+    mentions(&answer("404 Not Found")["text"], &["testing"]);
+    let said = Ran::wait(test).exits(1).stderr;
+    assert!(said.contains("404") && !said.contains("wintergreen"), "{said}");
+}
+
+#[test]
+fn an_alert_can_be_a_mail() {
+    let (site, port) = (Site::new(), free_port());
+    site.settings(&format!("network.retries = 0\nsmtp = {{ host = '127.0.0.1', port = {port}, from = 'loadgate@example.com' }}\n[[alerts]]\nemail = ['ops@example.com']"));
+    site.feed("append", "");
+    site.send("a\nBcc: x.csv", BAD, "held");
+    mentions(site.call("validate --connect", 1).stderr, &["SMTP"]);
+    let server =
+        Daemon::start(port, "aiosmtpd -n -l 127.0.0.1:$PORT -c aiosmtpd.handlers.Mailbox box");
+    site.call("run", 0);
+    let [file] = &files_below(&server.folder.join("box/new"))[..] else { panic!("not one mail") };
+    let mail = server.read(&format!("box/new/{file}"));
+    mentions(&mail, &["X-RcptTo: ops@example.com\n", "Subject: loadgate: t: a", "loadgate show 1"]);
+    assert!(!mail.split("\n\n").next().unwrap().contains("\nBcc"));
+}

@@ -1,0 +1,58 @@
+//! `[schedule]`.
+
+use crate::support::*;
+
+on_every_destination!(only_a_published_load_meets_a_deadline);
+
+fn state(site: &Site, now: &str) -> String {
+    text(&site.json(&format!("status --now 2026-03-{now}"), 0)["feeds"][0]["state"])
+}
+
+fn send(site: &Site, now: &str, content: &str) {
+    site.deliver(&format!("{now}.csv"), content);
+    Ran::of(&mut site.command(&format!("run --now 2026-03-{now}")));
+}
+
+fn rows(n: u32) -> String {
+    format!("id,qty\n{n},1\n")
+}
+
+fn only_a_published_load_meets_a_deadline(site: &Site) {
+    site.settings("timezone = 'Europe/Paris'");
+    site.feed("append", "schedule = { due = '0 6 * * MON-FRI', holidays = [2026-03-04] }");
+    assert_eq!(state(site, "02T05:00"), "late");
+    send(site, "02T05:00", A);
+    assert_eq!(
+        ["02T07:00", "03T05:59", "03T06:00"].map(|now| state(site, now)),
+        ["ok", "ok", "late"]
+    );
+    send(site, "03T07:00", A);
+    assert_eq!(site.rows("select state from loadgate_feeds"), ["late"]);
+    send(site, "03T08:00", "id,qty\n1,x\n");
+    assert_eq!(["04T09:00", "05T06:01"].map(|now| state(site, now)), ["held", "late"]);
+    site.call("approve 3 --reason x --now 2026-03-06T05:00", 0);
+    assert_eq!(["08T23:00", "09T06:00"].map(|now| state(site, now)), ["ok", "late"]);
+    assert_eq!(
+        site.json("status --now 2026-03-27T12:00", 0)["feeds"][0]["next_due"],
+        "2026-03-30T04:00:00Z"
+    );
+}
+
+#[test]
+fn a_load_meets_one_deadline() {
+    let site = Site::new();
+    site.feed("append", "schedule.due = '0 6 * * *'");
+    send(&site, "01T19:00", &rows(1));
+    assert_eq!(["02T07:00", "03T07:00"].map(|now| state(&site, now)), ["ok", "late"]);
+    send(&site, "03T20:00", &rows(2));
+    assert_eq!(["03T21:00", "04T07:00"].map(|now| state(&site, now)), ["ok", "late"]);
+    send(&site, "06T05:00", &rows(3));
+    assert_eq!(state(&site, "06T07:00"), "ok");
+
+    site.feed("append", "schedule = { due = '0 6 * * *', early = '30m', duplicates_count = true }");
+    assert_eq!(state(&site, "06T07:00"), "late");
+    send(&site, "07T05:30", &rows(3));
+    assert_eq!(state(&site, "07T07:00"), "ok");
+    site.feed("append", "schedule.due = '0 6 31 2 *'");
+    mentions(site.call("validate", 2).stderr, &["no day"]);
+}

@@ -1,0 +1,217 @@
+//! Processes, and the trace.
+
+use std::io::{BufRead, BufReader};
+
+use crate::support::*;
+
+on_every_destination!(
+    a_process_waits_as_it_is_told,
+    a_backlog_is_consumed_load_by_load,
+    a_failure_changes_nothing_and_blocks_what_follows,
+    sql_takes_effect_once_whatever_happens,
+    a_command_that_ran_unrecorded_runs_again,
+    the_trace_tells_the_story,
+);
+
+impl Site {
+    pub fn process(&self, name: &str, toml: &str) {
+        self.write(&format!("processes/{name}.toml"), toml);
+    }
+
+    /// The processes that a command ran, with `!` after those that failed.
+    #[track_caller]
+    fn ran(&self, args: &str, exit: i32) -> String {
+        let runs = self.json(args, exit)["processes"].as_array().unwrap().clone();
+        runs.iter()
+            .map(|it| text(&it["name"]) + if it["status"] == "failed" { "!" } else { "" })
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    fn standing(&self, name: &str) -> String {
+        let all = self.json("status", 0)["processes"].as_array().unwrap().clone();
+        all.iter()
+            .find(|it| it["name"] == name)
+            .map(|it| format!("{} {}", text(&it["state"]), it["waiting_for"]))
+            .unwrap()
+    }
+}
+
+fn a_process_waits_as_it_is_told(site: &Site) {
+    for feed in ["a", "b"] {
+        site.named_feed(feed, "replace", &format!("files.pattern = '{feed}*'"));
+    }
+    for wait in ["all", "any", "settled"] {
+        site.process(wait, &format!("after = ['a', 'b']\nwait = '{wait}'\nsql = 'select 1'"));
+    }
+    site.process(
+        "after_all",
+        "after = 'all'\ncommand = ['sh', '-c', 'echo $LOADGATE_LOAD_IDS > ids']",
+    );
+    site.deliver("a1", A);
+    assert_eq!(
+        (site.ran("run", 0), site.standing("all")),
+        ("any".into(), "waiting [\"b\"]".into())
+    );
+    site.deliver("b1", "bad");
+    assert_eq!(site.ran("run", 3), "settled");
+    site.deliver("b2", B);
+    assert_eq!(
+        (site.ran("run --dry-run", 0), site.ran("run", 0), site.ran("run", 0)),
+        ("".into(), "all any after_all".into(), "".into())
+    );
+    assert_eq!(fs_err::read_to_string(site.path("ids")).unwrap(), "1,3\n");
+    assert_eq!((site.ran("replay a", 0), site.ran("run", 0)), ("".into(), "".into()));
+    assert_eq!(site.ran("rollback a --processes", 0), "all any settled after_all");
+    assert_eq!(site.ran("run --destination sqlite:trial.db", 3), "any settled all any");
+}
+
+fn merging(site: &Site) {
+    site.feed("replace", &format!("{DATED}\ntable.consumed_by = 'merge'"));
+    site.process("merge", "after = 't'\nsql_file = 'merge.sql'");
+    site.write("processes/merge.sql", "BEGIN; create temp table x as select id from t; insert into total select id from x; delete from t; COMMIT;");
+    site.deliver("t_20260301.csv", A);
+    site.deliver("t_20260302.csv", B);
+}
+
+fn a_backlog_is_consumed_load_by_load(site: &Site) {
+    merging(site);
+    assert_eq!(site.statuses("run", 1), ["published", "pending"]);
+    mentions(&site.loads("show 2", 0)[0]["reason"], &["merge", "load 1"]);
+    site.execute("create table total (id bigint)");
+    assert_eq!(
+        (site.ran("run", 0), site.ran("process run merge", 0), site.ran("run", 0)),
+        ("".into(), "merge".into(), "merge".into())
+    );
+    assert_eq!(site.rows("select id from total order by 1"), ["1", "2", "2", "3"]);
+
+    // It is consumed through another process, which waits for a later feed.
+    site.named_feed("u", "replace", "files.pattern = 'u*'");
+    site.process("join", "after = ['t', 'u']\nsql = 'select 1'");
+    site.process("merge", "after = 'join'\nsql_file = 'merge.sql'");
+    site.deliver("t_20260303.csv", A);
+    site.deliver("t_20260304.csv", B);
+    site.deliver("u1", A);
+    assert_eq!(site.statuses("run", 0), ["published"; 3]);
+    assert_eq!(site.rows("select count(*) from total"), ["6"]);
+}
+
+fn a_failure_changes_nothing_and_blocks_what_follows(site: &Site) {
+    site.feed("replace", "");
+    let endless = "delete from t; with recursive n(x) as (select 1 union all select x + 1 from n) select count(*) from n";
+    site.process("first", &format!("after = 't'\ntimeout = 0.2\nsql = '{endless}'"));
+    site.process("second", "after = ['t', 'first']\nwait = 'any'\nsql = 'select 1'");
+    site.deliver("a.csv", A);
+    mentions(site.call("run", 1).stderr, &["first", "timeout", "process run first"]);
+    assert_eq!((site.table().len(), site.standing("second")), (2, "blocked [\"first\"]".into()));
+    site.call("status --check", 3);
+    site.process("first", "after = 't'\nsql = 'select 1'");
+    assert_eq!((site.ran("run", 0), site.loads("history", 0).len()), ("first second".into(), 1));
+}
+
+fn sql_takes_effect_once_whatever_happens(site: &Site) {
+    site.execute("create table total (id bigint)");
+    merging(site);
+    let points = ["publish.committed", "process.started", "process.receipted", "process.committed"];
+    let faults = points
+        .iter()
+        .flat_map(|point| ["kill", "fail"].map(|how| format!("{point}=1*return({how})")));
+    for (day, fault) in (3..).zip(faults) {
+        site.deliver(&format!("t_202603{day:02}.csv"), format!("id,qty\n{day},1\n"));
+        Ran::wait(site.start("run", &fault));
+        if site.standing("merge").starts_with("failed") {
+            site.call("process run merge", 0);
+        }
+        [site.start("run", ""), site.start("run", "")]
+            .into_iter()
+            .for_each(|run| drop(Ran::wait(run).exits(0)));
+        assert_eq!(site.rows("select count(*) from total"), [(day + 2).to_string()], "{fault}");
+    }
+}
+
+fn a_command_that_ran_unrecorded_runs_again(site: &Site) {
+    site.feed("replace", "");
+    site.process("p", "after = 't'\ncommand = ['sh', '-c', 'echo $LOADGATE_RUN_ID >> runs']");
+    site.deliver("a.csv", A);
+    Ran::wait(site.start("run", "process.ran=return(kill)"));
+    assert_eq!((site.ran("run", 0), site.ran("run", 0)), ("p".into(), String::new()));
+    let runs = fs_err::read_to_string(site.path("runs")).unwrap();
+    assert_eq!(runs, "1\n1\n");
+}
+
+fn the_trace_tells_the_story(site: &Site) {
+    site.feed("replace", "");
+    let script = format!("echo 100%; {} trace add halfway", env!("CARGO_BIN_EXE_loadgate"));
+    site.process("p", &format!("after = 't'\ncommand = ['sh', '-c', '{script}']"));
+    site.deliver("a.csv", A);
+    site.deliver("b.csv", "bad");
+    let logged = site.call("run --log json", 3).stderr;
+    let logged: Vec<serde_json::Value> =
+        logged.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    mentions(&logged[2]["message"], &["a.csv is published", "2 loaded"]);
+    assert_eq!(
+        site.rows("select step from loadgate_trace order by id"),
+        ["arrival", "arrival", "load", "process", "note", "output", "process", "load"]
+    );
+    let shown = |flags: &str| site.call(&format!("trace {flags}"), 0).stdout.lines().count();
+    assert_eq!(
+        [
+            "--run 1",
+            "--feed t --trouble",
+            "--grep %",
+            "--grep HALF",
+            "--load 1",
+            "--since 2999-01-01"
+        ]
+        .map(shown),
+        [4, 1, 1, 1, 2, 0]
+    );
+
+    let mut following = site.start("trace --follow --last 1", "");
+    let mut lines = BufReader::new(following.stdout.take().unwrap()).lines();
+    mentions(lines.next().unwrap().unwrap(), &["b.csv is refused"]);
+    site.call("trace add later", 0);
+    mentions(lines.next().unwrap().unwrap(), &["later"]);
+    following.kill().and_then(|()| following.wait()).unwrap();
+    site.execute("update _loadgate_trace set written = 0 where step <> 'note'");
+    site.call("run", 0);
+    assert_eq!(shown(""), 2);
+}
+
+#[test]
+fn a_command_is_retried_and_a_timeout_ends_all_of_it() {
+    let site = Site::new();
+    site.process("flaky", "retries = 2\ncommand = ['sh', '-c', 'echo $LOADGATE_RUN_ID >> tries; test $(wc -l < tries) = 4']");
+    Ran::wait(site.start("process run flaky", "process.ran=return(kill)"));
+    assert_eq!(site.ran("run", 0), "flaky");
+    assert_eq!(fs_err::read_to_string(site.path("tries")).unwrap(), "1\n1\n1\n1\n");
+
+    site.process(
+        "slow",
+        "timeout = '2s'\ncommand = ['sh', '-c', 'flock lock sleep 600 & echo going; wait']",
+    );
+    mentions(site.call("process run slow", 1).stderr, &["timeout of 2s", "going"]);
+    eventually(|| fs_err::File::open(site.path("lock")).unwrap().try_lock().is_ok());
+}
+
+#[test]
+fn a_wrong_process_is_a_configuration_error_that_stops_no_feed() {
+    let site = Site::new();
+    site.feed("replace", "");
+    site.process("egg", "after = 'hen'\nsql = ''");
+    let cases = [
+        ("after = 'egg'\nsql = ''", "egg, hen"),
+        ("after = 'tt'\nsql = ''", "did you mean `t`"),
+        ("after = 't'", "one of"),
+        ("sql_file = 'none.sql'", "none.sql"),
+        ("sql = 'delete from t; commit; select 1'", "commit"),
+    ];
+    for (toml, word) in cases {
+        site.process("hen", toml);
+        mentions(site.call("validate", 2).stderr, &["processes/hen.toml", word]);
+    }
+    site.deliver("a.csv", A);
+    assert_eq!(site.statuses("run", 2), ["published"]);
+    site.feed("replace", "table.consumed_by = 'egg'");
+    mentions(site.call("validate", 2).stderr, &["feeds/t.toml", "never consume"]);
+}

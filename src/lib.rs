@@ -39,7 +39,7 @@ mod sql;
 mod write;
 
 pub use config::Contract;
-pub use engine::{LoadOptions, ProcessRun, Project, Report, RunOptions, Waiting};
+pub use engine::{Late, LoadOptions, ProcessRun, Project, Report, RunOptions, Waiting};
 pub use model::decision::Mode;
 pub use model::{CheckResult, Error, ErrorKind, Load, Member, Reject, Result, RuleCount, Status};
 

@@ -17,6 +17,8 @@ pub fn print(report: &Report, rehearsed: bool, out: &Output) -> u8 {
     } else {
         print_table(report, rehearsed, out);
         print_processes(report, out);
+        report.late.iter().for_each(|it| out.note(&format!("{} is late: {}", it.feed, it.reason)));
+
         print_warnings(report, out);
         print_trouble(report, out);
     }

@@ -93,10 +93,17 @@ pub fn perform(args: TraceArgs, project: &Project, out: &Output) -> Result<()> {
         last: args.last.into(),
     };
     let mut notes = project.trace(&filter)?;
+    // A feed that is gone may still have entries. With none, the name is a slip.
+    let is_known =
+        |name: &&String| project.feeds.contains_key(*name) || project.processes.contains_key(*name);
+    if let Some(name) = filter.name.as_ref().filter(|name| notes.is_empty() && !is_known(name)) {
+        project.contract(name)?;
+    }
     if out.json && !args.follow {
         out.document(&serde_json::json!({ "trace": notes }));
         return Ok(());
     }
+
     let mut shown = BTreeSet::new();
     (filter.after_id, filter.last) = (notes.first().map_or(0, |it| it.id - 1), i64::MAX as u64);
     loop {

@@ -15,6 +15,8 @@ use ring::rand::{SecureRandom, SystemRandom};
 use crate::model::{Error, Result};
 
 const FORMAT: u8 = 1;
+/// Text of at most this many bytes turns up by chance.
+const SHORT: usize = 5;
 
 pub struct Vault {
     folder: PathBuf,
@@ -89,7 +91,22 @@ impl Vault {
         }
     }
 
+    /// Secrets under two keys could never be used together.
+    fn check_key(&self, except: &str) -> Result<()> {
+        let entries = fs_err::read_dir(&self.folder).into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        let others: Vec<_> = names.filter(|it| it != except && self.path(it).is_ok()).collect();
+        if others.is_empty() || others.iter().any(|other| self.stored(other).is_ok()) {
+            return Ok(());
+        }
+        Err(Error::config("the project's other secrets were encrypted with another key").with_hint(
+            "name it with LOADGATE_KEY_FILE; if it is lost, delete .loadgate/secrets and set each again",
+        ))
+    }
+
     pub fn set(&self, name: &str, value: &str) -> Result<()> {
+        self.check_key(name)?;
+
         let (path, nonce, mut sealed) =
             (self.path(name)?, random::<NONCE_LEN>()?, value.as_bytes().to_vec());
         key(true)?
@@ -128,7 +145,7 @@ impl Vault {
             Error::config(format!(
                 "the secret {name} was encrypted with another key, or is damaged"
             ))
-            .with_hint("set it again, or name that key with LOADGATE_KEY_FILE")
+            .with_hint("name that key with LOADGATE_KEY_FILE, or set it again")
         })
     }
 
@@ -138,12 +155,13 @@ impl Vault {
         Ok(value)
     }
 
-    /// From now on `shown` stands for `value`, as it is and as a URL spells it.
+    /// From now on `shown` stands for `value`, as it is and as a URL spells it, and for each of its lines.
     pub fn hide(&self, value: &str, shown: &str) {
         let mut masks = self.masks.lock().unwrap_or_else(PoisonError::into_inner);
-        for spelling in [value.to_owned(), utf8_percent_encode(value, NON_ALPHANUMERIC).to_string()]
-        {
-            masks.entry(spelling).or_insert_with(|| shown.to_owned());
+        let in_url = utf8_percent_encode(value, NON_ALPHANUMERIC).to_string();
+        let lines = value.lines().map(str::trim).filter(|line| line.len() > SHORT);
+        for spelling in [value, value.trim(), &in_url].into_iter().chain(lines) {
+            masks.entry(spelling.to_owned()).or_insert_with(|| shown.to_owned());
         }
     }
 
@@ -162,7 +180,7 @@ impl Vault {
             let found = masks.iter().rev().find(|(value, _)| {
                 !value.is_empty()
                     && text[at..].starts_with(*value)
-                    && (value.len() > 5 || is_word(at + value.len()))
+                    && (value.len() > SHORT || is_word(at + value.len()))
             });
             let (taken, shown) =
                 match (masks.values().find(|shown| text[at..].starts_with(*shown)), found) {

@@ -4,17 +4,22 @@
 //! loses none, and repeats one only if it comes between the sending and the note of that.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use super::session::Session;
-use super::{Project, Report};
+use super::{Late, Project, Report};
 use crate::config::{Channel, Expanded};
-use crate::ledger::{Note, Raised, RunStatus};
+use crate::ledger::{Note, Raised};
 use crate::model::wording::{printable, shortened};
 use crate::model::{Alert, Error, Event, Result, Subject, failpoint};
-use crate::net::program::Call;
+use crate::net::program::{Call, Input};
 use crate::net::{Mailer, post_json};
+
+/// A channel whose failures have taken this long is down, and is left until the next run.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 impl Project {
     fn send(&self, channel: &Channel, alert: &Alert) -> Result<()> {
@@ -30,7 +35,7 @@ impl Project {
             }
             (_, Some(smtp)) if !channel.email.is_empty() => {
                 let subject = format!(
-                    "loadgate: {}",
+                    "[loadgate] {}",
                     printable(&shortened(alert.text.lines().next().unwrap_or(""), 120))
                 );
                 Mailer::new(smtp, network, vault)?.send(
@@ -40,12 +45,13 @@ impl Project {
                 )
             }
             _ => {
-                let (command, input) = (&values(&channel.command)?, &(json(alert)? + "\n"));
+                let (command, line) = (&values(&channel.command)?, json(alert)? + "\n");
                 Call {
                     command,
                     folder: &self.folder,
                     variables: &[],
-                    input,
+                    input: Input::Text(&line),
+
                     timeout: network.timeout.0,
                 }
                 .run(&mut String::new(), &mut || true)
@@ -111,67 +117,75 @@ impl Session<'_> {
     pub fn review(&self, report: &mut Report) -> Result<()> {
         let _lease = self.lease("alerts")?;
         let mut raised = self.ledger.transaction(|| {
-            let lasting = self.review_feeds()?;
+            let lasting = self.review_feeds(&mut report.late)?;
             self.end_troubles(&lasting)?;
             self.ledger.alerts()
         })?;
-        let (project, now, mut all_sent) = (self.project, self.project.now(), true);
-        for (index, channel) in
-            project.settings.alerts.iter().enumerate().filter(|_| !project.is_rehearsal())
+        let mut unsent = BTreeSet::new();
+        for index in
+            (0..self.project.settings.alerts.len()).filter(|_| !self.project.is_rehearsal())
         {
-            let name = identity(channel);
-            let is_due = |it: &&mut Raised| {
-                project.wants(channel, &it.alert)
-                    && it.sent.get(&name).is_none_or(|sent| {
-                        it.trouble.is_some()
-                            && channel.repeat.is_some_and(|every| {
-                                now.duration_since(*sent).as_secs() >= every.0.as_secs() as i64
-                            })
-                    })
+            unsent.extend(self.send_due(index, &mut raised, report)?);
+        }
+        raised.retain(|it| it.trouble.is_none() && !unsent.contains(&it.alert.id));
+        if raised.is_empty() {
+            return Ok(());
+        }
+        self.ledger
+            .transaction(|| raised.iter().try_for_each(|it| self.ledger.forget_alert(it.alert.id)))
+    }
+
+    /// Gives the alerts that the channel is still to have. One that it turns down holds back only the
+    /// later ones of the same feed or process.
+    fn send_due(
+        &self,
+        index: usize,
+        raised: &mut [Raised],
+        report: &mut Report,
+    ) -> Result<Vec<i64>> {
+        let (project, channel) = (self.project, &self.project.settings.alerts[index]);
+        let (name, now) = (identity(channel), project.now());
+        let is_due = |it: &&mut Raised| {
+            let is_repeated = |sent: &Timestamp| {
+                let since = now.duration_since(*sent).as_secs();
+                it.trouble.is_some()
+                    && channel.repeat.is_some_and(|it| since >= it.0.as_secs() as i64)
             };
-            for due in raised.iter_mut().filter(is_due) {
-                failpoint("alert.raised")?;
-                if let Err(error) = project.send(channel, &due.alert) {
+            project.wants(channel, &it.alert) && it.sent.get(&name).is_none_or(is_repeated)
+        };
+        let (mut unsent, mut stuck, mut wasted) = (Vec::new(), BTreeSet::new(), Duration::ZERO);
+        for due in raised.iter_mut().filter(is_due) {
+            if wasted > PATIENCE || stuck.contains(due.alert.subject()) {
+                unsent.push(due.alert.id);
+                continue;
+            }
+            failpoint("alert.raised")?;
+            let began = Instant::now();
+            if let Err(error) = project.send(channel, &due.alert) {
+                if unsent.is_empty() {
                     let error = project.unsent(index, error).with_hint("the next run tries again");
                     self.ledger.trace(Note::new("error", "alert", &error, now))?;
                     report.unsent.push(error);
-                    all_sent = false;
-                    break;
                 }
-                due.sent.insert(name.clone(), now);
-                let Alert { feed, process, load_id, text, .. } = due.alert.clone();
-                let note = Note {
-                    feed,
-                    process,
-                    load_id,
-                    ..Note::new(
-                        "info",
-                        "alert",
-                        format!(
-                            "sent by {}: {}",
-                            channel.kind(),
-                            text.lines().next().unwrap_or("")
-                        ),
-                        now,
-                    )
-                };
-                self.ledger.transaction(|| {
-                    self.ledger.note_alert(due).and_then(|()| self.ledger.trace(note))
-                })?;
+                unsent.push(due.alert.id);
+                stuck.insert(due.alert.subject().to_owned());
+                wasted += began.elapsed();
+                continue;
             }
-        }
-        let over: Vec<_> = raised.iter().filter(|it| all_sent && it.trouble.is_none()).collect();
-        if over.is_empty() {
-            Ok(())
-        } else {
+            due.sent.insert(name.clone(), now);
+            let Alert { feed, process, load_id, text, .. } = due.alert.clone();
+            let message =
+                format!("sent by {}: {}", channel.kind(), text.lines().next().unwrap_or(""));
+            let note = Note { feed, process, load_id, ..Note::new("info", "alert", message, now) };
             self.ledger.transaction(|| {
-                over.iter().try_for_each(|it| self.ledger.forget_alert(it.alert.id))
-            })
+                self.ledger.note_alert(due).and_then(|()| self.ledger.trace(note))
+            })?;
         }
+        Ok(unsent)
     }
 
     /// Gives the troubles that feeds have now, apart from their loads'.
-    fn review_feeds(&self) -> Result<BTreeSet<String>> {
+    fn review_feeds(&self, overdue: &mut Vec<Late>) -> Result<BTreeSet<String>> {
         let (project, records, mut lasting) = (self.project, self.ledger.feeds()?, BTreeSet::new());
         for (name, contract) in
             project.feeds.iter().filter(|(_, it)| !it.as_ref().is_ok_and(|it| !it.is_enabled()))
@@ -180,7 +194,10 @@ impl Session<'_> {
             let deadlines = contract
                 .as_ref()
                 .map_or(Ok(Default::default()), |it| project.deadlines(Some(&self.ledger), it))?;
-            self.ledger.note_deadline(name, deadlines.lateness(record), deadlines.next)?;
+            let lateness = deadlines.lateness(record);
+            self.ledger.note_deadline(name, lateness, deadlines.next)?;
+            overdue.extend(lateness.map(|it| Late { feed: name.clone(), reason: it.to_owned() }));
+
             let late = deadlines.missed.iter().map(|it| {
                 (format!("late:{name}:{}", it.due), Event::Late, &it.reason, "loadgate status")
             });
@@ -227,10 +244,9 @@ impl Session<'_> {
                         && Alert::of_load(&self.ledger.entry(id)?.load, alert.at)
                             .is_some_and(|now| now.event == alert.event)
                 }
-                None if trouble.starts_with("process:") => self
-                    .ledger
-                    .last_run(alert.subject())?
-                    .is_some_and(|run| run.status != RunStatus::Succeeded),
+                None if trouble.starts_with("process:") => {
+                    trouble == self.failure_of(alert.subject())?
+                }
                 None => lasting.contains(&trouble),
             };
             if lasts && is_known {
@@ -251,7 +267,7 @@ impl Session<'_> {
                 &Alert::new(
                     subject,
                     Event::Recovered,
-                    "it needs no more attention",
+                    &format!("this is over: {}", alert.text.lines().next().unwrap_or("")),
                     "loadgate status".to_owned(),
                     project.now(),
                 ),

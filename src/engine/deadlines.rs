@@ -48,24 +48,25 @@ impl Project {
         let (past, next) = (schedule.past(now, zone), schedule.next(now, zone));
         let Some(&due) = past.first() else { return Ok(Deadlines { next, missed: None }) };
         let opened = schedule.opens(due, past.get(1).copied());
-        let delivered = ledger
-            .map(|it| it.deliveries(contract.name(), schedule.duplicates_count, now))
-            .transpose()?
-            .unwrap_or_default();
-        // A load meets one deadline. One that ended a lateness on that deadline's own day is spent.
+        let last_by = |time| {
+            ledger.map_or(Ok(None), |it| {
+                it.last_delivery(contract.name(), schedule.duplicates_count, time)
+            })
+        };
+        let last = last_by(now)?;
+        // Loads that end a lateness on the day of its deadline do not meet the next day's too.
         let day = |time: Timestamp| zone.to_datetime(time).date();
-        let is_spent = match (&delivered[..], &past[..]) {
-            (&[last, earlier, ..], &[_, before, ..]) => {
-                earlier < schedule.opens(before, past.get(2).copied())
-                    && day(last) == day(before)
-                    && day(last) < day(due)
+        let is_spent = match (last, past.get(1)) {
+            (Some(last), Some(&before)) if day(last) == day(before) && day(last) < day(due) => {
+                let earlier = last_by(opened - jiff::SignedDuration::from_secs(1))?;
+                earlier.is_some_and(|it| it < schedule.opens(before, past.get(2).copied()))
             }
             _ => false,
         };
-        let is_met = delivered.first().is_some_and(|last| *last >= opened) && !is_spent;
+        let is_met = last >= Some(opened) && !is_spent;
         let local = |time: Timestamp| zone.to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string();
-        let last = delivered.first().map_or("none has ever been".to_owned(), |last| {
-            format!("the last was at {}", local(*last))
+        let last = last.map_or("none has ever been".to_owned(), |last| {
+            format!("the last was at {}", local(last))
         });
         let reason = format!(
             "a file like {} was due at {}, and has not been published; {last}",

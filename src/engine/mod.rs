@@ -49,7 +49,7 @@ pub use load::LoadOptions;
 pub use processes::ProcessRun;
 pub use progress::{Progress, Step};
 pub use project::Project;
-pub use report::{Report, Waiting};
+pub use report::{Late, Report, Waiting};
 pub use run::RunOptions;
 pub use status::{FeedStatus, Overview, ProcessStatus};
 

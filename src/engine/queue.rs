@@ -151,7 +151,7 @@ impl Session<'_> {
                     let superseded = self.process(entry, contract, lease);
                     report.loads.push(entry.load.clone());
                     if turn.processes {
-                        self.run_ready(report)?;
+                        self.run_between_loads(report)?;
                     }
                     return Ok(superseded);
                 }

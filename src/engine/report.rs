@@ -15,6 +15,8 @@ pub struct Report {
     pub processes: Vec<ProcessRun>,
     /// Files that were seen, but are not ready.
     pub waiting: Vec<Waiting>,
+    /// The feeds that have missed their latest deadline. They do not change the exit code.
+    pub late: Vec<Late>,
     /// What kept a feed from being run in full, such as a wrong contract or a missing source.
     pub errors: Vec<Error>,
     /// Why alerts could not be sent. They are kept, and the next run tries again.
@@ -30,6 +32,16 @@ pub struct Waiting {
     /// Its path below the source.
     pub file: String,
     /// What it waits for.
+    pub reason: String,
+}
+
+/// A feed whose file has not come in time.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Late {
+    /// Its name.
+    pub feed: String,
+    /// What was due, and when.
     pub reason: String,
 }
 
@@ -56,6 +68,7 @@ impl Report {
     pub(crate) fn absorb(&mut self, other: Self) {
         self.loads.extend(other.loads);
         self.waiting.extend(other.waiting);
+        self.late.extend(other.late);
         self.processes.extend(other.processes);
         self.unsent.extend(other.unsent);
         self.errors.extend(other.errors);

@@ -125,7 +125,7 @@ impl Project {
             return self.dry_run(&feeds, options, &mut report).map(|()| report);
         }
         let session = Session::open(self)?;
-        let resumed = session.run_ready(&mut report);
+        let resumed = session.run_between_loads(&mut report);
         report.errors.extend(resumed.err().map(|error| self.masked(error)));
         let listings = Listings::take(self, &feeds);
         session.ledger.transaction(|| {
@@ -137,6 +137,8 @@ impl Project {
 
         report.absorb(session.run_all(&feeds, &listings, options));
         let released = session.release(&feeds, options, &mut report);
+        let released = released.and_then(|()| session.run_ready(&mut report));
+
         report.errors.extend(released.err().map(|error| self.masked(error)));
         // Only now, since feeds may share a file; and a broken contract cannot say which are its own.
         let may_tidy = !self.is_rehearsal() && self.feeds.values().all(Result::is_ok);

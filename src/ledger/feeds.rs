@@ -113,20 +113,20 @@ impl Ledger {
     }
 
     /// The last three times up to `now` at which the feed delivered, latest first.
-    pub fn deliveries(
+    pub fn last_delivery(
         &self,
         feed: &str,
         duplicates: bool,
-        now: Timestamp,
-    ) -> Result<Vec<Timestamp>> {
+        until: Timestamp,
+    ) -> Result<Option<Timestamp>> {
         let select = "SELECT finished_at FROM _loadgate_loads WHERE queue = $1 AND finished_at <= $2
                       AND (status || '' = 'published' OR (status || '' = 'skipped' AND $3 = 1 AND reason LIKE 'duplicate%'))
-                      ORDER BY finished_at DESC LIMIT 3";
+                      ORDER BY finished_at DESC LIMIT 1";
         let rows = self.sql.query(
             select,
-            params![Queue::of_feed(feed).as_str(), now.to_string(), i64::from(duplicates)],
+            params![Queue::of_feed(feed).as_str(), until.to_string(), i64::from(duplicates)],
         )?;
-        Ok(rows.iter().filter_map(|row| time(row, 0)).collect())
+        Ok(rows.first().and_then(|row| time(row, 0)))
     }
 
     /// A stale load stops being trouble once a later one is published.

@@ -68,15 +68,14 @@ impl Ledger {
         Ok(self.runs("process = $1 ORDER BY id DESC LIMIT 1", params![process])?.pop())
     }
 
+    pub fn last_success(&self, process: &str) -> Result<Option<Run>> {
+        let last = "process = $1 AND status = 'succeeded' ORDER BY id DESC LIMIT 1";
+        Ok(self.runs(last, params![process])?.pop())
+    }
+
     /// What the process had seen when it last succeeded.
     pub fn seen_by(&self, process: &str) -> Result<BTreeMap<String, i64>> {
-        let last = self
-            .runs(
-                "process = $1 AND status = 'succeeded' ORDER BY id DESC LIMIT 1",
-                params![process],
-            )?
-            .pop();
-        Ok(last.map(|run| run.inputs.seen).unwrap_or_default())
+        Ok(self.last_success(process)?.map(|run| run.inputs.seen).unwrap_or_default())
     }
 
     pub fn successes(&self, process: &str, after: i64) -> Result<Vec<Run>> {

@@ -64,8 +64,9 @@ impl Note {
             " ({rows_read} read, {rows_loaded} loaded, {rows_dropped} dropped, {rows_rejected} rejected)"
         );
         let reason = load.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let verb = if *status == crate::model::Status::Failed { "has" } else { "is" };
         let message =
-            format!("{file} is {status}{}{reason}", if *rows_read > 0 { &counts } else { "" });
+            format!("{file} {verb} {status}{}{reason}", if *rows_read > 0 { &counts } else { "" });
         Self { feed: load.feed.clone(), load_id: load.id, ..Self::new(level, "load", message, at) }
     }
 }

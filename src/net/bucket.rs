@@ -25,6 +25,8 @@ const PART_BYTES: u64 = 16 << 20;
 pub struct Bucket {
     store: AmazonS3,
     prefix: Path,
+    /// Its URL, and its endpoint if it has one.
+    name: String,
 }
 
 pub struct Object {
@@ -98,13 +100,15 @@ impl Bucket {
         let mut builder = with_profile(AmazonS3Builder::from_env())
             .with_bucket_name(bucket)
             .with_allow_http(true);
+        let mut name = url.to_owned();
         if let Some(endpoint) = endpoint? {
-            url::Url::parse(&endpoint)
+            let parsed = url::Url::parse(&endpoint)
                 .ok()
                 .filter(|it| it.has_host() && it.scheme().starts_with("http"))
                 .ok_or_else(|| {
                     Error::config("`endpoint` is not a URL like https://s3.example.com")
                 })?;
+            name += &format!(" at {}", parsed.origin().ascii_serialization());
             builder = builder.with_config(Key::S3Endpoint, endpoint);
         }
         if let Some(region) = region? {
@@ -142,6 +146,7 @@ impl Bucket {
         Ok(Self {
             store: store.map_err(Error::config)?,
             prefix: Path::parse(prefix).map_err(Error::config)?,
+            name,
         })
     }
 
@@ -172,7 +177,13 @@ impl Bucket {
             let listings: Vec<_> = block_on(
                 stream::iter(std::mem::take(&mut folders)).map(list).buffered(8).try_collect(),
             )
-            .map_err(error)?;
+            .map_err(|cause| match cause {
+                object_store::Error::InvalidPath { .. } => {
+                    error(cause).with_hint("rename or delete that key")
+                }
+                _ => error(cause),
+            })
+            .map_err(|error| error.at(&self.name))?;
             for (folder, listing) in listings {
                 // A folder may be marked by an empty object of its own name.
                 found.extend(

@@ -15,14 +15,21 @@ use super::{Setback, block_on};
 use crate::config::{Network, Source, Vault};
 use crate::model::{Error, Result};
 
+/// A fingerprint, and the kind of its key if that is known.
+type HostKey = (String, Option<Algorithm>);
+
+fn is_among(kind: &Algorithm, keys: &[HostKey]) -> bool {
+    let mut kinds = keys.iter().flat_map(|it| &it.1);
+    kinds.any(|it| it == kind || (it.clone().is_rsa() && kind.clone().is_rsa()))
+}
+
 pub struct SshTarget {
     host: String,
     port: u16,
     user: String,
     password: Option<String>,
     key: Option<Arc<PrivateKey>>,
-    /// The fingerprints that the server's key may have, each with its kind if that is known.
-    trusted: Vec<(String, Option<Algorithm>)>,
+    trusted: Vec<HostKey>,
     pub network: Network,
     /// The folder that the URL names.
     pub root: String,
@@ -35,8 +42,8 @@ pub struct Link {
 
 struct Doorman {
     trusted: Vec<String>,
-    /// The fingerprint of a key that was turned down.
-    stranger: Arc<Mutex<Option<String>>>,
+    /// A key that was turned down.
+    stranger: Arc<Mutex<Option<HostKey>>>,
 }
 
 impl client::Handler for Doorman {
@@ -46,24 +53,24 @@ impl client::Handler for Doorman {
         &mut self,
         offered: &PublicKeyOrCertificate,
     ) -> Result<bool, Self::Error> {
-        let fingerprint = match offered {
-            PublicKeyOrCertificate::PublicKey { key, .. } => key.fingerprint(HashAlg::Sha256),
+        let key = match offered {
+            PublicKeyOrCertificate::PublicKey { key, .. } => trust(key),
             PublicKeyOrCertificate::Certificate(signed) => {
-                signed.public_key().fingerprint(HashAlg::Sha256)
+                trust(&signed.public_key().clone().into())
             }
         };
-        let stranger = Some(fingerprint.to_string()).filter(|it| !self.trusted.contains(it));
+        let stranger = Some(key).filter(|it| !self.trusted.contains(&it.0));
         self.stranger.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&stranger);
         Ok(stranger.is_none())
     }
 }
 
-fn trust(key: &PublicKey) -> (String, Option<Algorithm>) {
+fn trust(key: &PublicKey) -> HostKey {
     (key.fingerprint(HashAlg::Sha256).to_string(), Some(key.algorithm()))
 }
 
 /// A fingerprint, or a line that has a public key in it.
-fn declared(text: &str) -> Result<(String, Option<Algorithm>)> {
+fn declared(text: &str) -> Result<HostKey> {
     let of_word = |word: &str| match word.starts_with("SHA256:") {
         true => Some((word.trim_end_matches('=').to_owned(), None)),
         false => russh::keys::parse_public_key_base64(word).ok().as_ref().map(trust),
@@ -101,7 +108,7 @@ impl SshTarget {
             );
             key.map(Arc::new).map_err(|error| {
                 Error::config(format!("the key_file {file} cannot be used: {error}"))
-                    .with_hint("it must be a private key; set `passphrase` if it has one")
+                    .with_hint("it must be a private key, and if it is encrypted, `passphrase` must be the right one")
             })
         };
         let key = source.key_file.as_ref().map(read_key).transpose()?;
@@ -125,16 +132,26 @@ impl SshTarget {
     }
 
     pub fn connect(&self) -> Result<Link, Setback> {
-        let stranger = Arc::default();
-        let doorman = Doorman {
-            trusted: self.trusted.iter().map(|it| it.0.clone()).collect(),
-            stranger: Arc::clone(&stranger),
+        let mut strangers = Vec::new();
+        let linked = loop {
+            let stranger = Arc::default();
+            let doorman = Doorman {
+                trusted: self.trusted.iter().map(|it| it.0.clone()).collect(),
+                stranger: Arc::clone(&stranger),
+            };
+            let linked = block_on(async {
+                tokio::time::timeout(self.network.timeout.0, self.link(doorman, &strangers)).await
+            });
+            let shown = stranger.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let is_new = shown.as_ref().is_some_and(|it| !strangers.contains(it));
+            strangers.extend(shown);
+            // A bare fingerprint may be that of the server's key of another kind.
+            if !is_new || self.trusted.iter().all(|it| it.1.is_some()) {
+                break linked;
+            }
         };
-        let linked = block_on(async {
-            tokio::time::timeout(self.network.timeout.0, self.link(doorman)).await
-        });
         let place = format!("{}:{}", self.host, self.port);
-        if let Some(fingerprint) = stranger.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        if let (Some((fingerprint, _)), Ok(Err(_)) | Err(_)) = (strangers.first(), &linked) {
             let how = if self.trusted.is_empty() {
                 "is not known"
             } else {
@@ -164,18 +181,17 @@ impl SshTarget {
         }
     }
 
-    /// None if the server turns the user down.
-    async fn link(&self, doorman: Doorman) -> Result<Option<Link>, Box<dyn std::error::Error>> {
+    /// None if the server turns the user down. It is not asked for keys of the kinds already `shown`.
+    async fn link(
+        &self,
+        doorman: Doorman,
+        shown: &[HostKey],
+    ) -> Result<Option<Link>, Box<dyn std::error::Error>> {
         let mut config = client::Config::default();
         (config.window_size, config.nodelay) = (16 << 20, true);
         // A server has several keys, and must show one that is known. AES-GCM is the quickest cipher.
-        let is_known = |kind: &Algorithm| {
-            self.trusted
-                .iter()
-                .flat_map(|it| &it.1)
-                .any(|it| it == kind || (it.clone().is_rsa() && kind.clone().is_rsa()))
-        };
-        config.preferred.key.to_mut().sort_by_key(|kind| !is_known(kind));
+        config.preferred.key.to_mut().retain(|kind| !is_among(kind, shown));
+        config.preferred.key.to_mut().sort_by_key(|kind| !is_among(kind, &self.trusted));
         config
             .preferred
             .cipher

@@ -130,6 +130,33 @@ fn an_alert_can_be_a_mail() {
     site.call("run", 0);
     let [file] = &files_below(&server.folder.join("box/new"))[..] else { panic!("not one mail") };
     let mail = server.read(&format!("box/new/{file}"));
-    mentions(&mail, &["X-RcptTo: ops@example.com\n", "Subject: loadgate: t: a", "loadgate show 1"]);
+    mentions(
+        &mail,
+        &["X-RcptTo: ops@example.com\n", "Subject: [loadgate] t: a", "loadgate show 1"],
+    );
     assert!(!mail.split("\n\n").next().unwrap().contains("\nBcc"));
+}
+
+#[test]
+fn a_process_that_fails_anew_is_told_of_anew() {
+    let site = Site::new();
+    site.settings(COMMAND);
+    site.process("p", "command = ['test', '-e', 'mended']");
+    site.call("process run p", 1);
+    assert_eq!(events(&site, "run"), "failed");
+    site.write("mended", "");
+    site.call("process run p", 0);
+    fs_err::remove_file(site.path("mended")).unwrap();
+    site.call("process run p", 1);
+    assert_eq!(events(&site, "run"), "failed");
+}
+
+#[test]
+fn an_alert_that_is_turned_down_keeps_back_no_other_feeds() {
+    let site = Site::new();
+    site.settings("[[alerts]]\ncommand = ['sh', '-c', 'grep -v awkward >> told']");
+    ["awkward", "b"].into_iter().for_each(|name| site.named_feed(name, "append", ""));
+    site.deliver("a.csv", BAD);
+    assert_eq!([events(&site, "run"), events(&site, "run")], ["held", ""]);
+    site.call("run", 1);
 }

@@ -45,7 +45,10 @@ fn a_load_meets_one_deadline() {
     send(&site, "01T19:00", &rows(1));
     assert_eq!(["02T07:00", "03T07:00"].map(|now| state(&site, now)), ["ok", "late"]);
     send(&site, "03T20:00", &rows(2));
+    send(&site, "03T20:01", &rows(22));
+
     assert_eq!(["03T21:00", "04T07:00"].map(|now| state(&site, now)), ["ok", "late"]);
+    mentions(site.call("run --now 2026-03-04T07:00", 0).stdout, &["t is late", "2026-03-04 06:00"]);
     send(&site, "06T05:00", &rows(3));
     assert_eq!(state(&site, "06T07:00"), "ok");
 

@@ -6,10 +6,11 @@ use crate::support::*;
 
 on_every_destination!(
     a_process_waits_as_it_is_told,
+    a_join_sees_the_last_file_of_each_feed,
     a_backlog_is_consumed_load_by_load,
     a_failure_changes_nothing_and_blocks_what_follows,
     sql_takes_effect_once_whatever_happens,
-    a_command_that_ran_unrecorded_runs_again,
+    a_receipt_names_what_came_while_its_run_waited,
     the_trace_tells_the_story,
 );
 
@@ -58,12 +59,30 @@ fn a_process_waits_as_it_is_told(site: &Site) {
     site.deliver("b2", B);
     assert_eq!(
         (site.ran("run --dry-run", 0), site.ran("run", 0), site.ran("run", 0)),
-        ("".into(), "all any after_all".into(), "".into())
+        ("".into(), "any all after_all".into(), "".into())
     );
     assert_eq!(fs_err::read_to_string(site.path("ids")).unwrap(), "1,3\n");
     assert_eq!((site.ran("replay a", 0), site.ran("run", 0)), ("".into(), "".into()));
     assert_eq!(site.ran("rollback a --processes", 0), "all any settled after_all");
-    assert_eq!(site.ran("run --destination sqlite:trial.db", 3), "any settled all any");
+    assert_eq!(site.ran("run --destination sqlite:trial.db", 3), "any any all settled");
+}
+
+fn a_join_sees_the_last_file_of_each_feed(site: &Site) {
+    site.execute("create table pairs (a bigint, b bigint)");
+    site.process(
+        "join",
+        "after = ['a', 'b']\nsql = 'insert into pairs select a.id, b.id from a, b'",
+    );
+    for days in [&[1, 2][..], &[3]] {
+        for feed in ["a", "b"] {
+            site.named_feed(feed, "replace", &format!("files.pattern = '{feed}*'"));
+            for day in days {
+                site.deliver(&format!("{feed}{day}"), format!("id,qty\n{day},1\n"));
+            }
+        }
+        assert_eq!(site.ran("run", 0), "join");
+    }
+    assert_eq!(site.rows("select * from pairs order by 1"), ["2|2", "3|3"]);
 }
 
 fn merging(site: &Site) {
@@ -129,14 +148,25 @@ fn sql_takes_effect_once_whatever_happens(site: &Site) {
     }
 }
 
-fn a_command_that_ran_unrecorded_runs_again(site: &Site) {
-    site.feed("replace", "");
-    site.process("p", "after = 't'\ncommand = ['sh', '-c', 'echo $LOADGATE_RUN_ID >> runs']");
+fn a_receipt_names_what_came_while_its_run_waited(site: &Site) {
+    site.feed("append", "");
+    site.process("p", "after = 't'\nsql = 'select 1'");
     site.deliver("a.csv", A);
-    Ran::wait(site.start("run", "process.ran=return(kill)"));
-    assert_eq!((site.ran("run", 0), site.ran("run", 0)), ("p".into(), String::new()));
-    let runs = fs_err::read_to_string(site.path("runs")).unwrap();
-    assert_eq!(runs, "1\n1\n");
+    Ran::wait(site.start("run", "process.started=return(kill)"));
+    site.write("b.csv", B);
+    site.call("load b.csv --feed t", 0);
+    let runs = site.json("run", 0)["processes"].as_array().unwrap().clone();
+    assert_eq!(runs.iter().map(|it| it["load_ids"].to_string()).collect::<Vec<_>>(), ["[1,2]"]);
+}
+
+#[test]
+fn a_command_that_outlives_loadgate_is_waited_for() {
+    let site = Site::new();
+    let script = "echo start >> log; test -e killed || { touch killed; kill -9 $PPID; sleep 1; }; echo end >> log";
+    site.process("p", &format!("command = ['sh', '-c', '{script}']"));
+    Ran::wait(site.start("process run p", ""));
+    assert_eq!(site.ran("run", 0), "p");
+    assert_eq!(fs_err::read_to_string(site.path("log")).unwrap(), "start\nend\nstart\nend\n");
 }
 
 fn the_trace_tells_the_story(site: &Site) {
@@ -166,6 +196,8 @@ fn the_trace_tells_the_story(site: &Site) {
         .map(shown),
         [4, 1, 1, 1, 2, 0]
     );
+
+    mentions(site.call("trace --feed tt", 2).stderr, &["tt"]);
 
     let mut following = site.start("trace --follow --last 1", "");
     let mut lines = BufReader::new(following.stdout.take().unwrap()).lines();

@@ -276,3 +276,17 @@ fn a_server_that_never_answers_times_out() {
         mentions(far.site.call("validate --connect", 1).stderr, &["source far", "time"]);
     }
 }
+
+#[test]
+fn a_fingerprint_may_be_of_any_of_the_servers_keys() {
+    let far = Far::new("sftp");
+    let mut keygen = std::process::Command::new("ssh-keygen");
+    let listed = Ran::of(keygen.arg("-lf").arg(SSHD.folder.join("host_ecdsa.pub"))).stdout;
+    let (key, fingerprint) = (SSHD.read("host_ecdsa.pub"), listed.split(' ').nth(1).unwrap());
+    for (trusted, exit) in [(fingerprint, 0), ("SHA256:another", 1)] {
+        let keys = far.keys(far.port).replace(key.trim(), trusted);
+        far.site.settings(&format!("[sources.far]\n{keys}"));
+        let said = far.site.call("validate --connect", exit).stderr;
+        assert_eq!(said.contains("is not the one that is expected"), exit == 1);
+    }
+}

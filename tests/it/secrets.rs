@@ -38,6 +38,7 @@ fn a_secret_is_used_and_is_nowhere_to_be_read() {
     );
     site.write("home/.config/loadgate/key", "00".repeat(32));
     mentions(site.call("validate", 2).stderr, &["another key"]);
+    mentions(set(&site, "OTHER", "a").exits(2).stderr, &["another key"]);
 }
 
 #[test]
@@ -51,4 +52,13 @@ fn a_secret_of_format_1_opens() {
             .unwrap(),
     );
     site.call("validate --connect", 0);
+}
+
+#[test]
+fn each_line_of_a_secret_is_masked() {
+    let site = Site::new();
+    site.settings("sources.erp.url = '${PLACE}'");
+    site.process("p", "command = ['sh', '-c', 'echo \"$PLACE\"; false']");
+    let said = Ran::of(site.command("process run p").env("PLACE", "spearmint\nwintergreen\n"));
+    mentions(said.exits(1).stderr, &["status: 1: ${PLACE}"]);
 }

@@ -7,12 +7,12 @@ use serde::Serialize;
 pub use self::standing::{Standing, standing};
 use super::session::Session;
 use super::{Project, Report};
-use crate::config::{Contract, Process};
+use crate::config::{Contract, Process, Readiness};
 use crate::destination::Lease;
 use crate::ledger::{Inputs, Note, Run, RunStatus};
 use crate::model::wording::{count, list};
 use crate::model::{Alert, Error, Event, Result, Subject, failpoint};
-use crate::net::program::Call;
+use crate::net::program::{Call, Input};
 
 /// One run of a process, with all its tries.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -86,6 +86,19 @@ impl Project {
         after.map(|process| process.name.as_str()).collect()
     }
 
+    /// One that joins several inputs would pair one's new file with another's old one if it ran
+    /// between loads, and be a file behind from then on. But a feed may be waiting for it.
+    fn runs_between_loads(&self, process: &Process) -> bool {
+        let consumers = self.enabled().flat_map(|it| it.terms.table.consumed_by.iter());
+        let is_needed = |consumer: &Process| {
+            consumer.name == process.name
+                || consumer.upstream(&self.processes).contains(&process.name.as_str())
+        };
+        process.recipe.after.len() < 2
+            || process.recipe.wait == Readiness::Any
+            || consumers.filter_map(|name| self.process(name).ok()).any(is_needed)
+    }
+
     fn runs_here(&self, process: &Process) -> bool {
         process.recipe.sql.is_some() || (process.recipe.remote.is_none() && !self.is_rehearsal())
     }
@@ -94,10 +107,24 @@ impl Project {
 const LEASE: &str = "processes";
 
 impl Session<'_> {
+    /// Once no more loads are to come.
     pub fn run_ready(&self, report: &mut Report) -> Result<()> {
+        self.run_chosen(|_| true, report)
+    }
+
+    pub fn run_between_loads(&self, report: &mut Report) -> Result<()> {
+        self.run_chosen(|process| self.project.runs_between_loads(process), report)
+    }
+
+    fn run_chosen(&self, chosen: impl Fn(&Process) -> bool, report: &mut Report) -> Result<()> {
         let project = self.project;
-        let mut in_order: Vec<_> =
-            project.processes.values().flatten().filter(|it| project.runs_here(it)).collect();
+
+        let mut in_order: Vec<_> = project
+            .processes
+            .values()
+            .flatten()
+            .filter(|it| project.runs_here(it) && chosen(it))
+            .collect();
         in_order.sort_by_cached_key(|process| process.upstream(&project.processes).len());
         for process in in_order {
             let ready = || {
@@ -131,7 +158,7 @@ impl Session<'_> {
         Ok(None)
     }
 
-    /// A run that a dead worker left keeps its number, by which a command can tell that it is repeated.
+    /// A run that a dead worker left keeps its number and inputs, so a command can tell that it is repeated.
     pub(super) fn start_run(
         &self,
         process: &Process,
@@ -139,11 +166,11 @@ impl Session<'_> {
         claim: Option<(String, jiff::Timestamp)>,
     ) -> Result<Run> {
         let (name, now) = (&process.name, self.project.now());
-        let (id, tries) = self
+        let (id, tries, inputs) = self
             .ledger
             .last_run(name)?
             .filter(|it| it.status == RunStatus::Running)
-            .map_or((0, 0), |it| (it.id, it.tries));
+            .map_or((0, 0, inputs), |it| (it.id, it.tries, it.inputs));
         let mut run = Run {
             id,
             process: name.clone(),
@@ -155,17 +182,14 @@ impl Session<'_> {
             started_at: now,
             claim,
         };
-        let loads = Some(list(&run.inputs.load_ids))
-            .filter(|it| !it.is_empty())
-            .map(|it| format!(", for load {it}"));
+        let loads = match &run.inputs.load_ids[..] {
+            [] => String::new(),
+            [only] => format!(", for load {only}"),
+            several => format!(", for loads {}", list(several)),
+        };
         self.ledger.transaction(|| {
             self.ledger.note_process_run(&mut run, now)?;
-            self.note_of(
-                &run,
-                "info",
-                "process",
-                format!("{name} started{}", loads.unwrap_or_default()),
-            )
+            self.note_of(&run, "info", "process", format!("{name} started{loads}"))
         })?;
         Ok(run)
     }
@@ -176,14 +200,15 @@ impl Session<'_> {
         loop {
             let mut output = String::new();
             let tried = match &process.recipe.sql {
-                Some(script) => self.perform_sql(process, script, &run, lease),
+                Some(script) => self.perform_sql(process, script, &mut run, lease),
                 None => {
                     let variables = variables(&run.process, run.id, &run.inputs.load_ids);
+                    let lock = self.project.folder.join(".loadgate/running").join(&process.name);
                     let call = Call {
                         command: &process.recipe.command,
                         folder: &self.project.folder,
                         variables: &variables,
-                        input: "",
+                        input: Input::Lock(&lock),
                         timeout: process.recipe.timeout.0,
                     };
                     let ran = call.run(&mut output, &mut || true);
@@ -206,7 +231,7 @@ impl Session<'_> {
         &self,
         process: &Process,
         script: &str,
-        run: &Run,
+        run: &mut Run,
         lease: &dyn Lease,
     ) -> Result<()> {
         let feeds = process.recipe.after.iter().filter_map(|name| self.project.contract(name).ok());
@@ -217,6 +242,8 @@ impl Session<'_> {
         tables.dedup_by_key(|table| table.identity());
         let _leases =
             tables.iter().map(|table| self.lease_table(table)).collect::<Result<Vec<_>>>()?;
+        // The SQL will see what was published while it waited, so its receipt must name that too.
+        run.inputs = standing(self.project, &self.ledger, process)?.1;
         self.ledger.transaction(|| {
             self.destination.perform(script, process.recipe.timeout.0)?;
             lease.confirm()?;
@@ -269,9 +296,14 @@ impl Session<'_> {
                 format!("loadgate process run {name}"),
                 project.now(),
             );
-            self.raise(&format!("process:{name}"), &alert)?;
+            self.raise(&self.failure_of(name)?, &alert)?;
         }
         self.note_of(run, level, "process", message).map(|()| true)
+    }
+
+    /// Names the trouble of a process that fails: the same until it has succeeded.
+    pub(super) fn failure_of(&self, name: &str) -> Result<String> {
+        Ok(format!("process:{name}:{}", self.ledger.last_success(name)?.map_or(0, |run| run.id)))
     }
 
     fn note_of(&self, run: &Run, level: &str, step: &str, message: String) -> Result<()> {

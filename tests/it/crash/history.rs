@@ -216,11 +216,12 @@ impl History<'_> {
 #[test]
 fn random_histories_end_as_the_models_do() {
     let (kills, seed) = super::kills_and_seed(100, 8);
-    in_every_world(seed, |world| {
-        let more = "files.on_resend = 'replace'\nchecks = [{ kind = 'sum', column = 'qty', max_change = '0%', severity = 'warn' }]";
+    // Many short ones, since a replay makes each step dearer than the last.
+    (0..kills.div_ceil(100)).for_each(|round| in_every_world(seed + round, |world| {
+let more = "files.on_resend = 'replace'\nchecks = [{ kind = 'sum', column = 'qty', max_change = '0%', severity = 'warn' }]";
         world.write_contract(&format!("table.rollback_depth = {DEPTH}\n{more}"));
         world.site.call("run", 0);
         let mut history = History { world, loads: Vec::new(), published: Vec::new() };
-        (0..kills / 4).for_each(|_| history.step());
-    });
+                (0..25).for_each(|_| history.step());
+    }));
 }

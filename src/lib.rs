@@ -27,6 +27,7 @@
 mod archive;
 #[doc(hidden)]
 pub mod cli;
+mod client;
 mod config;
 mod destination;
 mod engine;
@@ -34,6 +35,7 @@ mod ledger;
 mod model;
 mod net;
 mod read;
+mod server;
 mod source;
 mod sql;
 mod write;

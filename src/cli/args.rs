@@ -6,6 +6,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::export::ExportArgs;
 use super::flags::{Selection, Shape};
+use super::sender::{UploadArgs, WorkArgs};
+use super::serve::TokenCommand;
 use super::trace::TraceArgs;
 use crate::config::When;
 use crate::engine::Ruling;
@@ -120,6 +122,29 @@ pub enum Command {
         #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
         jobs: u16,
     },
+    /// Run for ever, and receive files by HTTP, SFTP and mail
+    #[command(after_help = "Examples:
+  loadgate serve
+  loadgate serve --log json")]
+    Serve,
+
+    /// Send files to a server's feeds or tables; it resumes, and needs no project
+    #[command(after_help = "Examples:
+  loadgate upload sales=sales_20260314.csv --server https://loader.example:8420
+  loadgate upload stg_items=items.txt stg_stock=stock.txt --purge --server URL
+  loadgate upload --properties nightly.properties --server URL")]
+    Upload(UploadArgs),
+
+    /// Make or revoke the token of a sender or an admin
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  loadgate token add acme
+  loadgate token add ops --admin
+  loadgate token revoke acme"
+    )]
+    Token(TokenCommand),
+
     /// Show the state of each feed and process, and the files that no feed takes
     #[command(after_help = "Examples:
   loadgate status
@@ -218,8 +243,13 @@ pub enum Command {
   loadgate trace --feed sales --follow
   loadgate trace add 'report sent to 12 readers'")]
     Trace(TraceArgs),
-    /// Run a process
-    #[command(subcommand, after_help = "Example:\n  loadgate process run report")]
+    /// Run a process, or take a server's remote ones
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  loadgate process run report
+  loadgate process work --server https://loader.example:8420"
+    )]
     Process(ProcessCommand),
     /// Keep a secret, for ${NAME} in loadgate.toml
     #[command(
@@ -254,6 +284,8 @@ pub enum Command {
 
 #[derive(Subcommand)]
 pub enum ProcessCommand {
+    /// Run a server's remote processes here, with this folder's commands
+    Work(WorkArgs),
     /// Run or retry a process now, and then those that it makes ready
     Run {
         /// The process

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::Project;
 use crate::engine::{Progress, Step};
 use crate::model::wording::printable;
 
@@ -17,14 +16,15 @@ const STALLED: Duration = Duration::from_millis(300);
 pub struct Bar(ProgressBar);
 
 impl Bar {
-    pub fn attach(project: &mut Project, quiet: bool) -> Self {
+    pub fn new(quiet: bool) -> (Self, Progress) {
+        let mut progress = Progress::default();
         let bar = if quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
         bar.set_style(
             ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar()),
         );
         if !bar.is_hidden() {
             let (bar, last_step) = (bar.clone(), Mutex::new(None::<Instant>));
-            project.progress = Progress::new(move |Step { label, done, total }| {
+            progress = Progress::new(move |Step { label, done, total }| {
                 let (label, Ok(mut last_step)) = (printable(label), last_step.lock()) else {
                     return;
                 };
@@ -41,7 +41,11 @@ impl Bar {
                 bar.set_position(done);
             });
         }
-        Self(bar)
+        (Self(bar), progress)
+    }
+
+    pub fn suspend(&self, print: impl FnOnce()) {
+        self.0.suspend(print);
     }
 
     pub fn clear(&self) {

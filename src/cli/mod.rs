@@ -6,6 +6,8 @@ mod export;
 mod flags;
 mod output;
 mod rejects;
+mod sender;
+mod serve;
 mod show;
 mod status;
 mod summary;
@@ -38,8 +40,15 @@ pub fn main() -> ExitCode {
             out.result(String::from_utf8_lossy(&script).trim_end());
             Ok(0)
         }
+        Command::Upload(args) => sender::upload(args, &global, &out),
+        Command::Process(ProcessCommand::Work(args)) => sender::work(args, &global, &out),
+        Command::Serve => {
+            let log = global.log.or((!global.quiet).then_some(LogFormat::Text));
+            open(&Global { log, ..global }).and_then(|project| serve::serve(project, &out))
+        }
         command => open(&global).and_then(|mut project| {
-            let bar = Bar::attach(&mut project, global.quiet || global.log.is_some());
+            let bar;
+            (bar, project.progress) = Bar::new(global.quiet || global.log.is_some());
             perform(command, &project, &bar, &out).map_err(|error| project.masked(error))
         }),
     };
@@ -172,7 +181,12 @@ fn perform(command: Command, project: &Project, bar: &Bar, out: &Output) -> Resu
         }
         Command::Export(args) => export::perform(args, project, out).map(|()| 0),
         Command::Rejects { id } => rejects::print(project, id, out).map(|()| 0),
-        Command::Schema { .. } | Command::Completions { .. } => Ok(0),
+        Command::Token(command) => serve::token(command, project, out).map(|()| 0),
+        Command::Schema { .. }
+        | Command::Completions { .. }
+        | Command::Serve
+        | Command::Upload(_)
+        | Command::Process(ProcessCommand::Work(_)) => Ok(0),
     }
 }
 

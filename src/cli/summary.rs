@@ -12,6 +12,26 @@ const SHOWN: usize = 12;
 
 /// Prints the report, and gives its exit code. In a `rehearsed` one nothing was written.
 pub fn print(report: &Report, rehearsed: bool, out: &Output) -> u8 {
+    print_with(report, rehearsed, out, print_next_steps)
+}
+
+/// For a sender, who cannot run the commands that settle a load.
+pub fn print_remote(report: &Report, out: &Output) -> u8 {
+    print_with(report, false, out, |load, out| {
+        let advice = if load.status == Status::Failed {
+            "The server has it, and will try again"
+        } else {
+            "Mend the file and send it again"
+        };
+        out.hint(&format!(
+            "load {} is not in the table {}. {advice}.",
+            load.id.unwrap_or(0),
+            load.table
+        ));
+    })
+}
+
+fn print_with(report: &Report, rehearsed: bool, out: &Output, advise: fn(&Load, &Output)) -> u8 {
     if out.json {
         out.document(report);
     } else {
@@ -20,7 +40,7 @@ pub fn print(report: &Report, rehearsed: bool, out: &Output) -> u8 {
         report.late.iter().for_each(|it| out.note(&format!("{} is late: {}", it.feed, it.reason)));
 
         print_warnings(report, out);
-        print_trouble(report, out);
+        print_trouble(report, out, advise);
     }
     report.errors.iter().chain(&report.unsent).for_each(|error| out.error(error));
     report.exit_code()
@@ -50,7 +70,10 @@ fn print_table(report: &Report, rehearsed: bool, out: &Output) {
         out.note(&format!("{}: {}", waiting.file, waiting.reason));
     }
     if loads.is_empty() {
-        return if report.errors.is_empty() && report.processes.is_empty() {
+        return if report.errors.is_empty()
+            && report.processes.is_empty()
+            && report.waiting.iter().all(|it| !it.feed.is_empty())
+        {
             out.note("Nothing new.")
         };
     }
@@ -134,7 +157,7 @@ fn print_warnings(report: &Report, out: &Output) {
     }
 }
 
-fn print_trouble(report: &Report, out: &Output) {
+fn print_trouble(report: &Report, out: &Output, advise: fn(&Load, &Output)) {
     let troubled = |load: &&Load| load.status.needs_attention() || load.status == Status::Failed;
     let troubled: Vec<&Load> = report.loads.iter().filter(troubled).collect();
     for load in troubled.iter().take(limit(out)) {
@@ -148,13 +171,18 @@ fn print_trouble(report: &Report, out: &Output) {
     if troubled.len() > limit(out) {
         out.hint(&format!("{} more were not loaded; -v shows all", troubled.len() - limit(out)));
     }
-    if let Some(load) = troubled.first().filter(|load| load.id.is_some()) {
-        let steps =
-            next_steps(load).into_iter().map(|step| format!("\n  {step}")).collect::<String>();
-        let id = load.id.unwrap_or(0);
-        out.hint(&format!(
-            "load {id} is not in the table {}. `loadgate show {id}` tells all.{steps}",
-            load.table
-        ));
-    }
+    troubled
+        .first()
+        .filter(|load| load.id.is_some())
+        .into_iter()
+        .for_each(|load| advise(load, out));
+}
+
+fn print_next_steps(load: &Load, out: &Output) {
+    let steps = next_steps(load).into_iter().map(|step| format!("\n  {step}")).collect::<String>();
+    let id = load.id.unwrap_or(0);
+    out.hint(&format!(
+        "load {id} is not in the table {}. `loadgate show {id}` tells all.{steps}",
+        load.table
+    ));
 }

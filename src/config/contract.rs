@@ -11,7 +11,7 @@ use super::checks::Check;
 use super::columns::{self, ColumnSpec, Meta};
 use super::control::{Control, Location};
 use super::document::{Document, Fault};
-use super::files::{DateFrom, Files};
+use super::files::{DateFrom, Files, Marker};
 use super::format::Format;
 use super::lint::lint_contract;
 use super::rules::Rule;
@@ -96,6 +96,12 @@ impl Terms {
     /// The pattern of the sender's totals, if they are at `location`.
     pub fn control_at(&self, location: Location) -> Option<&regex::Regex> {
         self.control.as_ref()?.at(location)
+    }
+
+    /// Whether a marker says more than that its file is whole, so that a pushed file needs it too.
+    pub fn needs_marker(&self) -> bool {
+        matches!(self.files.marker, Some(Marker::Set(_)))
+            || self.control_at(Location::Marker).is_some()
     }
 
     pub fn enabled_checks(&self) -> impl Iterator<Item = &Check> {

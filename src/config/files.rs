@@ -9,6 +9,7 @@ use serde_untagged::UntaggedEnumVisitor;
 
 use super::pattern::Pattern;
 use super::scalars::{OneOrMore, When, literal_schema};
+use super::serving::Glob;
 use crate::model::NameFacts;
 use crate::model::decision::OnResend;
 
@@ -63,6 +64,12 @@ pub struct Files {
     /// Later files for the same table wait behind a held, refused or failed one until it is
     /// settled or sent again. Default: true in upsert mode.
     pub in_order: Option<bool>,
+    /// Globs for the address that this feed's mail goes to. Default: any.
+    #[serde(default)]
+    pub mail_to: OneOrMore<Glob>,
+    /// Globs for the subject of this feed's mail. Default: any.
+    #[serde(default)]
+    pub mail_subject: OneOrMore<Glob>,
 }
 
 fn five() -> u32 {

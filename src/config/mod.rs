@@ -22,8 +22,10 @@ pub mod reference;
 mod rules;
 mod scalars;
 mod schedule;
+mod serving;
 mod settings;
 mod table;
+mod tokens;
 pub mod vault;
 
 pub use alerts::{Channel, Security, Smtp};
@@ -41,7 +43,8 @@ pub use places::{S3Keys, Source};
 pub use process::{Process, Processes, Readiness};
 pub use rules::{Condition, Rule};
 pub use scalars::{Expanded, Percent, When};
-
+pub use serving::{Glob, MailCheck};
 pub use settings::{DestinationSettings, Limits, Network, PoolSettings, Settings};
 pub use table::{Duplicates, EmptyKeys};
+pub use tokens::{Holder, Tokens};
 pub use vault::Vault;

@@ -12,6 +12,7 @@ use super::document::Document;
 use super::pattern::Pattern;
 use super::places::{Archive, Source};
 use super::scalars::{Expanded, OneOrMore, Wait, Zone};
+use super::serving::{Mail, Sender, Server};
 use crate::model::Result;
 
 /// The project's settings, `loadgate.toml`. The file and every key in it are optional.
@@ -29,6 +30,9 @@ pub struct Settings {
     pub archive: Archive,
     /// The places that files come from, by name.
     pub sources: IndexMap<String, Source>,
+    pub server: Server,
+    pub senders: IndexMap<String, Sender>,
+    pub mail: Mail,
     pub limits: Limits,
     pub network: Network,
     pub trace: Trace,
@@ -132,6 +136,16 @@ pub struct Limits {
     pub unpacked_bytes: u64,
     /// The most bytes in a workbook, unpacked. Default: 1 GiB.
     pub workbook_bytes: u64,
+    /// The most bytes in a mail, as it is posted. Default: 50 MiB.
+    pub mail_bytes: u64,
+    /// The most bytes in a file that is pushed by HTTP or SFTP. Default: 100 GiB.
+    pub upload_bytes: u64,
+    /// The most connections at once, to each of the HTTP and SFTP servers. Default: 256.
+    pub connections: NonZeroU16,
+    /// A connection that is silent this long is closed. Default: `"2m"`.
+    pub idle_timeout: Wait,
+    /// The most failed sign-ins from one address in a minute. Default: 10.
+    pub failed_sign_ins: NonZeroU16,
 }
 
 impl Default for Limits {
@@ -144,6 +158,11 @@ impl Default for Limits {
             expansion: 1000,
             unpacked_bytes: 1 << 30,
             workbook_bytes: 1 << 30,
+            mail_bytes: 50 << 20,
+            upload_bytes: 100 << 30,
+            connections: NonZeroU16::MIN.saturating_add(255),
+            idle_timeout: Wait::seconds(120),
+            failed_sign_ins: NonZeroU16::MIN.saturating_add(9),
         }
     }
 }
@@ -161,6 +180,7 @@ impl Settings {
             Expanded::from(document.text.clone()).variables().map(str::to_owned).collect();
         let (settings, mut faults) = (Self { variables, ..document.parse()? }, Vec::new());
         super::alerts::lint(&settings, &mut faults);
+        super::serving::lint(&settings, &mut faults);
         document.judge(&faults).map(|()| settings)
     }
 }

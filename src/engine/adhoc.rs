@@ -201,19 +201,9 @@ impl Session<'_> {
         }
         let table = self.destination.locate(&batch.contract.table_template())?;
         let target = Target::find(self.view(), table.clone()).map_err(Error::config)?;
-        let last_feed = target.made.as_ref().and_then(|made| made.feed.as_deref());
-        for (name, contract) in &self.project.feeds {
-            let theirs = contract
-                .as_ref()
-                .ok()
-                .map(|it| self.destination.locate(&it.table_template()))
-                .transpose()?;
-            if last_feed == Some(name)
-                || theirs.is_some_and(|theirs| theirs.identity() == table.identity())
-            {
-                return Err(Error::config(format!("the table {table} is the feed {name}'s"))
-                    .with_hint(format!("use --feed {name}, or name another table with --table")));
-            }
+        if let Some(name) = target.feed()? {
+            return Err(Error::config(format!("the table {table} is the feed {name}'s"))
+                .with_hint(format!("use --feed {name}, or name another table with --table")));
         }
         match (target.exists(), &target.made, options.mode) {
             (true, None, None) => Err(Error::config(format!(

@@ -26,9 +26,19 @@ pub struct Job<'a> {
 impl Load {
     /// Forgets what an earlier try found.
     pub(super) fn reset(&mut self) {
-        let Self { id, feed, table, file, file_date, sha256, received_at, .. } =
+        let Self { id, feed, table, file, file_date, sha256, sender, received_at, .. } =
             std::mem::take(self);
-        *self = Self { id, feed, table, file, file_date, sha256, received_at, ..Self::default() };
+        *self = Self {
+            id,
+            feed,
+            table,
+            file,
+            file_date,
+            sha256,
+            sender,
+            received_at,
+            ..Self::default()
+        };
     }
 
     pub(super) fn end(&mut self, status: Status, reason: impl ToString) {
@@ -97,7 +107,8 @@ impl View<'_> {
             // A table that mirrors its files remembers only those whose rows it has.
             history.retain(|prior| !prior.displaced);
         }
-        let may_grow = mode == Mode::Append && on_resend != OnResend::Replace;
+        let may_grow =
+            mode == Mode::Append && on_resend != OnResend::Replace && !entry.is_upload_to_table();
         let arrival = Arrival {
             sha256: entry.load.sha256.clone(),
             delivery: entry.arrived.delivery.clone(),

@@ -26,6 +26,7 @@ impl Project {
         let mut last_id = visit.ledger.as_ref().map_or(Ok(0), Ledger::last_id)?;
         for &contract in feeds {
             let turn = Turn {
+                usher: None,
                 contract: Some(contract),
                 retry: true,
                 ignore_dates: options.ignore_dates,

@@ -44,6 +44,17 @@ impl Project {
                 )))
             }));
         }
+        for (name, sender) in &settings.senders {
+            let idle =
+                sender.feeds.iter().filter(|glob| !self.feeds.keys().any(|it| glob.matches(it)));
+            found.extend(idle.map(|glob| {
+                let message =
+                    format!("loadgate.toml: {name} sends `{}`, which is no feed", glob.text);
+                Err(Error::config(message))
+            }));
+        }
+        let passwords = [&settings.mail.password, &settings.mail.mailgun_signing_key];
+        found.extend(passwords.into_iter().flatten().map(|it| it.value(&self.vault).map(drop)));
         found.extend(
             self.feeds.values().map(|it| self.lint_source(it.as_ref().map_err(Clone::clone)?)),
         );

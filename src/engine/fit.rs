@@ -55,6 +55,20 @@ impl<'a> Target<'a> {
         Ok(())
     }
 
+    /// The feed whose table it is, by its contract or by its last load.
+    pub fn feed(&self) -> Result<Option<&'a str>> {
+        let last = self.made.as_ref().and_then(|made| made.feed.as_ref());
+        for (name, contract) in &self.view.project.feeds {
+            let template = contract.as_ref().ok().map(|it| it.table_template());
+            let theirs = template.map(|it| self.view.destination.locate(&it)).transpose()?;
+            if last == Some(name) || theirs.is_some_and(|it| it.identity() == self.table.identity())
+            {
+                return Ok(Some(name));
+            }
+        }
+        Ok(None)
+    }
+
     pub fn exists(&self) -> bool {
         self.existing.is_some()
     }

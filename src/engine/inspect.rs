@@ -33,6 +33,11 @@ impl Project {
         })
     }
 
+    /// See [`Ledger::totals`].
+    pub(crate) fn totals(&self) -> Result<Vec<(String, String, [u64; 3])>> {
+        Visit::open(self)?.ledger.map_or(Ok(Vec::new()), |ledger| ledger.totals())
+    }
+
     pub(crate) fn show(&self, id: LoadId) -> Result<Load> {
         let visit = Visit::open(self)?;
         let (ledger, entry) = visit.entry(id)?;

@@ -12,12 +12,14 @@ use super::session::Session;
 use super::{Project, Report, Waiting};
 use crate::archive::{Archive, Content};
 use crate::config::{Contract, Location};
-use crate::ledger::{Arrived, Entry, Queue, Seen};
+use crate::ledger::{Arrived, Entry, Pushed, Queue, Seen};
 use crate::model::{Delivered, LoadId, Result, Status, failpoint};
 use crate::source::{Listed, Source};
 
 /// Arrivals are recorded this many at a time, since each commit waits for the disk.
 const RECORDED_AT_ONCE: usize = 500;
+
+pub const UNQUIET: &str = "still being written";
 
 const FAILURES_BORNE: usize = 5;
 const MARKER_BYTES: u64 = 1 << 20;
@@ -29,17 +31,36 @@ pub struct Listing {
     pub name: String,
     pub files: Vec<Listed>,
     pub taken: (Instant, Timestamp),
+    pub manner: Manner,
+}
+
+/// How a listing's files are known to be whole.
+pub enum Manner {
+    /// By waiting out their quiet time.
+    Run,
+    /// By their quiet time, if it is over; the others are left for a later look.
+    Watch,
+    /// Their sender has said so. The name tells the tray from the feed's source and other trays.
+    Tray(String, Pushed),
 }
 
 impl Listing {
-    /// Waits until these files, if they are still as listed, have been so for `quiet`.
-    pub fn wait_out<'a>(&self, quiet: Duration, files: impl Iterator<Item = &'a Listed>) {
+    /// How long until these files, if they are still as listed, have been so for `quiet`.
+    fn unquiet<'a>(&self, quiet: Duration, files: impl Iterator<Item = &'a Listed>) -> Duration {
         // A time in the future, from a server's fast clock, counts as the time of the listing.
         let age = |file: &Listed| {
             self.taken.1.duration_since(file.changed).try_into().unwrap_or_default()
         };
         let youngest: Duration = files.map(age).min().unwrap_or(quiet);
-        std::thread::sleep(quiet.saturating_sub(youngest).saturating_sub(self.taken.0.elapsed()));
+        quiet.saturating_sub(youngest).saturating_sub(self.taken.0.elapsed())
+    }
+
+    /// The name under which the ledger knows what the feed has seen here.
+    pub fn watcher(&self, contract: &Contract) -> String {
+        match &self.manner {
+            Manner::Tray(tray, _) => format!("{}/{tray}", contract.name()),
+            _ => contract.name().to_owned(),
+        }
     }
 }
 
@@ -61,6 +82,7 @@ impl Candidate {
             again: false,
             any_age: false,
             marker: None,
+            pushed: None,
         }
     }
 
@@ -190,9 +212,24 @@ impl Project {
         if contract.terms.columns.is_empty() && !ready.is_empty() {
             Schemas::of(listing)?.describe(&mut ready);
         }
-        if files.marker.is_none() {
-            let quiet = Duration::from_secs(files.quiet_seconds.into());
-            listing.wait_out(quiet, ready.iter().flat_map(|it| &it.files).map(|(file, _)| file));
+        let quiet = Duration::from_secs(files.quiet_seconds.into());
+        let left = |it: &Candidate| listing.unquiet(quiet, it.files.iter().map(|(file, _)| file));
+        match listing.manner {
+            Manner::Run if files.marker.is_none() => {
+                std::thread::sleep(ready.iter().map(left).max().unwrap_or_default());
+            }
+            Manner::Watch if files.marker.is_none() => {
+                let mut is_behind = false;
+                ready.retain(|it| {
+                    let waits = is_behind || !left(it).is_zero();
+                    is_behind = waits && contract.terms.in_order();
+                    if waits {
+                        report.wait(contract, it, UNQUIET.to_owned());
+                    }
+                    !waits
+                });
+            }
+            _ => {}
         }
         Ok(ready)
     }
@@ -230,7 +267,9 @@ impl Session<'_> {
         listing: &Listing,
         report: &mut Report,
     ) -> Result<()> {
-        let seen = self.ledger.seen(contract.name())?;
+        let watcher = listing.watcher(contract);
+        let lease = self.lease_intake(&watcher)?;
+        let seen = self.ledger.seen(&watcher)?;
         let ready = self.project.ready(contract, listing, &seen, report)?;
         let mut blocker: Option<&str> = None;
         for batch in ready.chunks(RECORDED_AT_ONCE) {
@@ -241,11 +280,14 @@ impl Session<'_> {
                     continue;
                 }
                 match self.project.take_in(&self.archive, contract, &*listing.source, candidate) {
-                    Ok(Some(arrived)) => {
+                    Ok(Some(mut arrived)) => {
+                        if let Manner::Tray(_, pushed) = &listing.manner {
+                            arrived.pushed = Some(pushed.clone());
+                        }
                         fetched.push((candidate, arrived));
                         continue;
                     }
-                    Ok(None) => report.wait(contract, candidate, "still being written".to_owned()),
+                    Ok(None) => report.wait(contract, candidate, UNQUIET.to_owned()),
                     Err(error) => report.errors.push(error.at(candidate.path()).at(&listing.name)),
                 }
                 // A source that has gone would time out on each of its files.
@@ -253,9 +295,10 @@ impl Session<'_> {
                     .then(|| candidate.path());
             }
             self.recording(contract, || {
+                lease.confirm()?;
                 fetched
                     .into_iter()
-                    .try_for_each(|(it, arrived)| self.note(contract, it, arrived, &seen))
+                    .try_for_each(|(it, arrived)| self.note(contract, &watcher, it, arrived, &seen))
             })?;
         }
         Ok(())
@@ -264,6 +307,7 @@ impl Session<'_> {
     fn note(
         &self,
         contract: &Contract,
+        watcher: &str,
         candidate: &Candidate,
         arrived: Arrived,
         seen: &HashMap<String, Seen>,
@@ -283,7 +327,7 @@ impl Session<'_> {
                 status: Status::Pending,
                 done: false,
             };
-            self.ledger.note_seen(contract.name(), &file.path, &seen)
+            self.ledger.note_seen(watcher, &file.path, &seen)
         })
     }
 }

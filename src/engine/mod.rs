@@ -1,8 +1,8 @@
 //! The pipeline. Every way in archives a file, records it, and then works through its queue.
 //!
 //! ```text
-//! run, load -> intake -> queue -> pipeline: decide, read, stage, judge, publish
-//!                                -> processes -> tidy -> deadlines, alerts
+//! run, load, push -> intake -> queue -> pipeline: decide, read, stage, judge, publish
+//!                                      -> processes -> tidy -> deadlines, alerts
 //! ```
 
 mod adhoc;
@@ -28,6 +28,7 @@ mod processes;
 mod progress;
 mod project;
 mod publish;
+mod push;
 mod queue;
 mod recall;
 mod replay;
@@ -36,6 +37,7 @@ mod rollback;
 mod run;
 mod schemas;
 mod select;
+mod service;
 mod session;
 mod settle;
 mod status;
@@ -46,11 +48,15 @@ mod validate;
 
 pub use export::ExportOptions;
 pub use load::LoadOptions;
-pub use processes::ProcessRun;
+pub use processes::{ProcessRun, variables as process_variables};
 pub use progress::{Progress, Step};
-pub use project::Project;
-pub use report::{Late, Report, Waiting};
+pub use project::{Project, names_in};
+pub use push::{Fault, Letter, Push, Rebuff, Receipt, Tray};
+pub use report::{Late, Report};
 pub use run::RunOptions;
+pub use service::Service;
 pub use status::{FeedStatus, Overview, ProcessStatus};
 
 pub use settle::Ruling;
+
+pub use crate::model::protocol::Waiting;

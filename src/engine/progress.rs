@@ -20,6 +20,10 @@ impl Progress {
         Self(Some(Arc::new(watcher)))
     }
 
+    pub fn tell(&self, label: &str, done: u64, total: u64) {
+        self.0.iter().for_each(|watcher| watcher(Step { label, done, total }));
+    }
+
     /// `bytes`, reporting as they are read.
     pub fn meter<R: Read>(&self, bytes: R, verb: &str, path: &str, total: u64) -> Metered<R> {
         Metered { bytes, watcher: self.0.clone(), label: format!("{verb} {path}"), done: 0, total }

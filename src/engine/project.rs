@@ -39,6 +39,8 @@ pub struct Project {
     pub(super) archive_bucket: OnceLock<Result<Arc<Bucket>>>,
     /// Is shown each entry of the trace as it is written.
     pub(crate) watcher: Option<Watcher>,
+    /// By path: the faults of edits in whose place an earlier version of the file is used.
+    pub(crate) bad_edits: BTreeMap<String, Error>,
 }
 
 impl Project {
@@ -50,7 +52,10 @@ impl Project {
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = fs_err::canonicalize(folder.as_ref())
             .map_err(|error| Error::of_path(folder.as_ref(), &error))?;
-        let settings = Settings::read(&folder)?;
+        Self::with_settings(Settings::read(&folder)?, folder)
+    }
+
+    fn with_settings(settings: Settings, folder: PathBuf) -> Result<Self> {
         let processes = read_processes(&folder)?;
         let feeds = read_feeds(&folder, &settings, &processes)?;
         let vault = Vault::new(&folder, settings.variables.clone());
@@ -70,7 +75,30 @@ impl Project {
             progress,
             archive_bucket,
             watcher,
+            bad_edits: BTreeMap::new(),
         })
+    }
+
+    /// The project as its files now are, but with the last good version of each that is wrong.
+    /// With `same_places` it shares this one's connections.
+    pub(super) fn reopen(&self, same_places: bool) -> Result<Self> {
+        let read = |settings| Self::with_settings(settings, self.folder.clone());
+        let edited = Settings::read(&self.folder).and_then(read);
+        let (mut new, same_places) = match edited.and_then(|new| new.home_address().map(|_| new)) {
+            Ok(new) => (new, same_places),
+            Err(error) => {
+                let bad_edits = [(Settings::FILE.to_owned(), self.masked(error))].into();
+                (Self { bad_edits, ..read(self.settings.clone())? }, true)
+            }
+        };
+        new.bad_edits.extend(keep_good("feeds", &mut new.feeds, &self.feeds));
+        new.bad_edits.extend(keep_good("processes", &mut new.processes, &self.processes));
+        (new.rehearsal, new.now) = (self.rehearsal.clone(), self.now);
+        (new.progress, new.watcher) = (self.progress.clone(), self.watcher.clone());
+        if same_places {
+            (new.address, new.archive_bucket) = (self.address.clone(), self.archive_bucket.clone());
+        }
+        Ok(new)
     }
 
     /// Loads into another database, as a rehearsal: delivered files are not moved or deleted.
@@ -159,8 +187,21 @@ impl Project {
     }
 }
 
+/// Puts the old version in the place of each wrong one, and gives their paths and faults.
+fn keep_good<T: Clone>(
+    folder: &str,
+    new: &mut BTreeMap<String, Result<T>>,
+    old: &BTreeMap<String, Result<T>>,
+) -> Vec<(String, Error)> {
+    let keep = |(name, edited): (&String, &mut Result<T>)| {
+        let good = old.get(name).filter(|it| it.is_ok() && edited.is_err())?;
+        Some((format!("{folder}/{name}.toml"), std::mem::replace(edited, good.clone()).err()?))
+    };
+    new.iter_mut().filter_map(keep).collect()
+}
+
 /// The names of the TOML files in a folder, if there is one.
-fn names_in(folder: &Path) -> Result<Vec<String>> {
+pub fn names_in(folder: &Path) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in
         folder.is_dir().then(|| fs_err::read_dir(folder)).transpose()?.into_iter().flatten()

@@ -20,6 +20,15 @@ pub struct Turn<'a> {
     pub ignore_dates: bool,
     /// Run the processes that become ready, between loads.
     pub processes: bool,
+    pub usher: Option<&'a dyn Usher>,
+}
+
+/// Follows a turn from load to load, and may end it early.
+pub trait Usher {
+    fn admits(&self, session: &Session) -> Result<bool>;
+
+    /// The ledger now says what became of this load, or what it waits for.
+    fn tell(&self, load: &Load);
 }
 
 pub fn delivery(entry: &Entry) -> (String, String) {
@@ -40,6 +49,13 @@ fn sort(entries: &mut [Entry], in_order: bool) {
 }
 
 impl Turn<'_> {
+    fn tell(&self, load: &Load, report: &mut Report) {
+        match self.usher {
+            Some(usher) => usher.tell(load),
+            None => report.loads.push(load.clone()),
+        }
+    }
+
     fn wants(&self, entry: &Entry, is_last_version: bool) -> bool {
         let changed = |contract: &Contract| {
             // An old version is only worth another try where versions add up.
@@ -109,9 +125,12 @@ impl Turn<'_> {
                 }
             };
             superseded.extend(act(&mut entry, step)?);
-            if in_order
-                && matches!(entry.load.status, Status::Held | Status::Refused | Status::Failed)
-            {
+            // An upload that purges must not be tried again over the rows of a later one.
+            let blocks = match entry.load.status {
+                Status::Failed => in_order || entry.is_upload_to_table(),
+                status => in_order && matches!(status, Status::Held | Status::Refused),
+            };
+            if blocks {
                 ahead.push(entry);
             }
         }
@@ -132,24 +151,30 @@ impl Session<'_> {
         if let Some(contract) = turn.contract {
             entries.iter_mut().try_for_each(|entry| self.read_name_again(entry, contract))?;
         }
+        let mut is_over = false;
         turn.go_through(self.project, entries, |entry, step| {
             match step {
+                _ if is_over => {}
                 // An approval that was killed leaves the rows that it had staged.
                 Step::Leave if entry.load.status == Status::Held => {
                     self.destination.unstage_spare(entry.id())?
                 }
                 Step::Leave => {}
-                Step::Wait(reason) => self.keep_waiting(entry, reason.to_owned(), report)?,
+                Step::Wait(reason) => self.keep_waiting(entry, reason.to_owned(), turn, report)?,
                 Step::Process => {
                     let contract = match turn.contract {
                         Some(contract) => contract,
                         None => &self.ledger.contract_of(entry)?,
                     };
                     if let Some(reason) = self.unconsumed(contract)? {
-                        return self.keep_waiting(entry, reason, report).map(|()| Vec::new());
+                        return self.keep_waiting(entry, reason, turn, report).map(|()| Vec::new());
+                    }
+                    is_over = !turn.usher.map_or(Ok(true), |usher| usher.admits(self))?;
+                    if is_over {
+                        return Ok(Vec::new());
                     }
                     let superseded = self.process(entry, contract, lease);
-                    report.loads.push(entry.load.clone());
+                    turn.tell(&entry.load, report);
                     if turn.processes {
                         self.run_between_loads(report)?;
                     }
@@ -171,7 +196,13 @@ impl Session<'_> {
     }
 
     /// Notes what a pending load waits for. The first time it is reported as a load.
-    fn keep_waiting(&self, entry: &mut Entry, reason: String, report: &mut Report) -> Result<()> {
+    fn keep_waiting(
+        &self,
+        entry: &mut Entry,
+        reason: String,
+        turn: Turn,
+        report: &mut Report,
+    ) -> Result<()> {
         if entry.load.status != Status::Pending || entry.load.reason.as_ref() == Some(&reason) {
             let (feed, file) =
                 (entry.load.feed.clone().unwrap_or_default(), entry.load.file.clone());
@@ -180,7 +211,7 @@ impl Session<'_> {
         }
         entry.load.reason = Some(reason);
         self.ledger.transaction(|| self.ledger.settle(entry, self.project.now()))?;
-        report.loads.push(entry.load.clone());
+        turn.tell(&entry.load, report);
         Ok(())
     }
 }

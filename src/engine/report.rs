@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::ProcessRun;
+use super::{ProcessRun, Waiting};
 use crate::model::{Error, ErrorKind, Load, Status};
 
 /// What one call dealt with. One feed's trouble is listed here, and stops no other feed.
@@ -21,18 +21,6 @@ pub struct Report {
     pub errors: Vec<Error>,
     /// Why alerts could not be sent. They are kept, and the next run tries again.
     pub unsent: Vec<Error>,
-}
-
-/// A file that is not ready to be read.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Waiting {
-    /// The feed whose file it is.
-    pub feed: String,
-    /// Its path below the source.
-    pub file: String,
-    /// What it waits for.
-    pub reason: String,
 }
 
 /// A feed whose file has not come in time.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::intake::Listing;
+use super::intake::{Listing, Manner};
 use super::queue::Turn;
 use super::session::Session;
 use super::{Project, Report};
@@ -35,6 +35,7 @@ impl RunOptions {
             retry: true,
             ignore_dates: self.ignore_dates,
             processes: true,
+            usher: None,
         }
     }
 }
@@ -53,7 +54,13 @@ impl Listings {
             let (source, name) =
                 (project.source(name)?, format!("source {}", name.unwrap_or("inbox")));
             let files = source.list(depth).map_err(|error| error.at(&name))?;
-            Ok(Listing { source, name, files, taken: (Instant::now(), Timestamp::now()) })
+            Ok(Listing {
+                source,
+                name,
+                files,
+                taken: (Instant::now(), Timestamp::now()),
+                manner: Manner::Run,
+            })
         };
         // Side by side, so that one that does not answer keeps the others waiting only once.
         std::thread::scope(|scope| {
@@ -68,6 +75,10 @@ impl Listings {
                     .collect(),
             )
         })
+    }
+
+    pub fn into_only(self) -> Option<Result<Listing>> {
+        self.0.into_values().next()
     }
 
     pub fn of(&self, contract: &Contract) -> Result<&Listing> {
@@ -128,12 +139,7 @@ impl Project {
         let resumed = session.run_between_loads(&mut report);
         report.errors.extend(resumed.err().map(|error| self.masked(error)));
         let listings = Listings::take(self, &feeds);
-        session.ledger.transaction(|| {
-            self.feeds.iter().try_for_each(|(name, contract)| match contract {
-                Ok(contract) => session.ledger.note_feed(name, contract.is_enabled()),
-                Err(error) => session.ledger.note_run(name, self.now(), Some(error.to_string())),
-            })
-        })?;
+        session.note_feeds()?;
 
         report.absorb(session.run_all(&feeds, &listings, options));
         let released = session.release(&feeds, options, &mut report);
@@ -165,6 +171,18 @@ impl Project {
 }
 
 impl Session<'_> {
+    /// Makes every feed known to the views.
+    pub(super) fn note_feeds(&self) -> Result<()> {
+        self.ledger.transaction(|| {
+            self.project.feeds.iter().try_for_each(|(name, contract)| match contract {
+                Ok(contract) => self.ledger.note_feed(name, contract.is_enabled()),
+                Err(error) => {
+                    self.ledger.note_run(name, self.project.now(), Some(error.to_string()))
+                }
+            })
+        })
+    }
+
     /// Runs the feeds, with as many more sessions as `jobs` and the destination allow.
     fn run_all(&self, feeds: &[&Contract], listings: &Listings, options: &RunOptions) -> Report {
         let turns = Mutex::new(feeds.iter().map(|&feed| (feed, false)).collect::<VecDeque<_>>());
@@ -231,7 +249,7 @@ impl Session<'_> {
         Some(report)
     }
 
-    fn note_feed_run(&self, feed: &str, trouble: Option<String>) -> Result<()> {
+    pub(super) fn note_feed_run(&self, feed: &str, trouble: Option<String>) -> Result<()> {
         let now = self.project.now();
         // The same trouble at every look is one entry.
         if let Some(error) = &trouble
@@ -281,7 +299,7 @@ impl Session<'_> {
     }
 
     /// Only the project's own ledger knows which files are still needed.
-    fn prune(&self) -> Result<()> {
+    pub(super) fn prune(&self) -> Result<()> {
         if !self.project.is_rehearsal() {
             self.ledger.prune_trace(self.project.settings.trace.keep_days)?;
         }
@@ -296,7 +314,9 @@ impl Session<'_> {
 
     /// Finishes the loads with no contract that were cut short.
     fn resume_table_queues(&self, report: &mut Report) -> Result<()> {
-        for queue in self.ledger.unfinished_table_queues()? {
+        for (queue, _) in
+            self.ledger.unfinished_queues()?.into_iter().filter(|it| it.0.feed().is_none())
+        {
             self.work(&queue, &*self.lease_queue(&queue)?, Turn::default(), report)?;
         }
         Ok(())

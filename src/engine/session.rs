@@ -76,6 +76,11 @@ impl<'a> Session<'a> {
         self.lease(queue.as_str())
     }
 
+    /// The right to take in a feed's files, or remove them. A load in progress does not hold it.
+    pub fn lease_intake(&self, watcher: &str) -> Result<Box<dyn Lease + '_>> {
+        self.lease(&format!("intake:{watcher}"))
+    }
+
     pub fn lease_table(&self, table: &TableName) -> Result<Box<dyn Lease + '_>> {
         self.lease(&format!("table:{}", table.identity()))
     }

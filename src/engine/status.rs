@@ -1,18 +1,20 @@
 //! `status`: the state of each feed and process, and the files that wait or that nothing takes.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::intake::Listing;
 use super::processes::{Standing, standing};
 use super::run::Listings;
 use super::session::Visit;
-use super::{Project, Waiting};
+use super::{Project, Tray, Waiting};
 use crate::config::{Contract, Process};
 use crate::ledger::{FeedRecord, Ledger};
 use crate::model::{LoadId, Result};
+use crate::source::Listed;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct FeedStatus {
     pub name: String,
     /// `ok`, `waiting`, `late`, `held`, `refused`, `stale`, `failed` or `off`.
@@ -22,8 +24,11 @@ pub struct FeedStatus {
     pub load_id: Option<LoadId>,
     pub last_file: Option<String>,
     pub last_file_date: Option<String>,
+    #[schemars(with = "Option<String>")]
     pub last_published_at: Option<Timestamp>,
+    #[schemars(with = "Option<String>")]
     pub last_run_at: Option<Timestamp>,
+    #[schemars(with = "Option<String>")]
     pub next_due: Option<Timestamp>,
 }
 
@@ -33,7 +38,7 @@ impl FeedStatus {
     }
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Overview {
     pub feeds: Vec<FeedStatus>,
     pub processes: Vec<ProcessStatus>,
@@ -43,13 +48,13 @@ pub struct Overview {
     pub unmatched: Vec<Unmatched>,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct Unmatched {
     pub source: String,
     pub file: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct ProcessStatus {
     pub name: String,
     /// `waiting`, `ready`, `running`, `blocked` or `failed`.
@@ -57,6 +62,7 @@ pub struct ProcessStatus {
     /// The inputs that it lacks, or the failed process that blocks it.
     pub waiting_for: Vec<String>,
     pub reason: Option<String>,
+    #[schemars(with = "Option<String>")]
     pub last_run_at: Option<Timestamp>,
 }
 
@@ -90,6 +96,16 @@ impl Project {
             listings.of(contract).map_or(Ok(()), |listing| {
                 self.survey_source(ledger, contract, listing, &mut overview)
             })?;
+        }
+        for tray in Tray::all(self).iter().filter(|_| look) {
+            let listing = tray.listing()?;
+            for contract in tray.feeds(self) {
+                self.survey_markers(ledger, contract, &listing, &mut overview)?;
+            }
+            let strays = listing.files.iter().filter(|it| tray.is_stray(self, &it.path));
+            let stray =
+                |it: &Listed| Unmatched { source: listing.name.clone(), file: it.path.clone() };
+            overview.unmatched.extend(strays.map(stray));
         }
         Ok(overview)
     }
@@ -153,7 +169,7 @@ impl Project {
         Ok(ProcessStatus { name: name.to_owned(), state, waiting_for, reason, last_run_at })
     }
 
-    fn survey_source(
+    fn survey_markers(
         &self,
         ledger: Option<&Ledger>,
         contract: &Contract,
@@ -162,7 +178,10 @@ impl Project {
     ) -> Result<()> {
         let (name, files) = (contract.name(), &contract.terms.files);
         if files.marker.is_some() && contract.is_enabled() {
-            let seen = ledger.map(|ledger| ledger.seen(name)).transpose()?.unwrap_or_default();
+            let seen = ledger
+                .map(|ledger| ledger.seen(&listing.watcher(contract)))
+                .transpose()?
+                .unwrap_or_default();
             for candidate in
                 self.candidates(files, &listing.files)?.iter().filter(|it| it.is_new(&seen))
             {
@@ -174,6 +193,18 @@ impl Project {
                 overview.waiting.extend(candidate.awaits(&seen).map(waiting));
             }
         }
+        Ok(())
+    }
+
+    fn survey_source(
+        &self,
+        ledger: Option<&Ledger>,
+        contract: &Contract,
+        listing: &Listing,
+        overview: &mut Overview,
+    ) -> Result<()> {
+        let (name, files) = (contract.name(), &contract.terms.files);
+        self.survey_markers(ledger, contract, listing, overview)?;
         if self.neighbours(files).next().is_some_and(|first| first.name() == name) {
             let named = |path: &str| self.neighbours(files).any(|it| it.terms.files.knows(path));
             let strays = listing

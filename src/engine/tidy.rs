@@ -7,7 +7,6 @@ use std::collections::HashMap;
 use super::intake::Listing;
 use super::session::Session;
 use crate::config::{AfterLoad, Contract};
-use crate::ledger::Queue;
 use crate::model::{Result, failpoint};
 use crate::source::Listed;
 
@@ -21,7 +20,7 @@ impl Session<'_> {
             AfterLoad::Move(folder) => listing.source.move_into(file, folder),
             _ => listing.source.delete(file),
         };
-        let _lease = self.lease_queue(&Queue::of_feed(feed))?;
+        let _lease = self.lease_intake(feed)?;
         let seen = self.ledger.seen(feed)?;
         let others = self
             .project

@@ -52,6 +52,15 @@ pub struct Arrived {
     pub any_age: bool,
     /// The text of its marker, where that holds the sender's totals.
     pub marker: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pushed: Option<Pushed>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pushed {
+    pub sender: String,
+    /// Such as `SFTP` or `mail`.
+    pub way: String,
 }
 
 impl Arrived {
@@ -127,6 +136,7 @@ impl Entry {
             file: arrived.files.first().map(|file| file.path.clone()).unwrap_or_default(),
             file_date: arrived.file_date.to_string(),
             sha256: arrived.sha256(),
+            sender: arrived.pushed.as_ref().map(|it| it.sender.clone()),
             received_at: Some(at),
             ..Load::default()
         };
@@ -136,6 +146,10 @@ impl Entry {
     /// 0 for one that is not recorded.
     pub fn id(&self) -> LoadId {
         self.load.id.unwrap_or(0)
+    }
+
+    pub fn is_upload_to_table(&self) -> bool {
+        self.queue.feed().is_none() && self.arrived.pushed.is_some()
     }
 
     /// As the decision would see it once published.

@@ -108,8 +108,11 @@ impl Ledger {
         late: Option<&str>,
         next: Option<Timestamp>,
     ) -> Result<()> {
-        let update = "UPDATE _loadgate_feeds SET late = $2, next_due = $3 WHERE name = $1";
-        self.sql.execute(update, params![name, late, next.map(|it| it.to_string())]).map(drop)
+        let update = "UPDATE _loadgate_feeds SET late = $2, next_due = $3 WHERE name = $1
+            AND (COALESCE(late, '') <> $4 OR COALESCE(next_due, '') <> $5)";
+        let next = next.map(|it| it.to_string());
+        let (late_text, next_text) = (late.unwrap_or(""), next.as_deref().unwrap_or(""));
+        self.sql.execute(update, params![name, late, next.as_ref(), late_text, next_text]).map(drop)
     }
 
     /// The last three times up to `now` at which the feed delivered, latest first.

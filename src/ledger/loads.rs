@@ -42,8 +42,8 @@ impl Ledger {
         let Entry { queue, arrived, contract, load } = &*entry;
         let id = self.sql.number(
             "INSERT INTO _loadgate_loads (queue, feed, series, delivery, name_date, file, file_date,
-                file_time, sha256, size, received_at, arrival, contract, table_name, status)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, 'pending')
+                file_time, sha256, size, received_at, arrival, contract, table_name, sender, status)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, 'pending')
             RETURNING id",
             params![
                 queue.as_str(),
@@ -60,11 +60,14 @@ impl Ledger {
                 to_json(arrived)?,
                 contract,
                 &load.table,
+                load.sender.as_ref(),
             ],
         )?;
         entry.load.id = Some(id);
-        let message =
-            format!("{} arrived: {}", entry.load.file, count(entry.arrived.size(), "byte"));
+        let from =
+            entry.arrived.pushed.as_ref().map(|it| format!(" from {} by {}", it.sender, it.way));
+        let (from, size) = (from.unwrap_or_default(), count(entry.arrived.size(), "byte"));
+        let message = format!("{} arrived{from}: {size}", entry.load.file);
         self.trace(Note {
             step: "arrival".to_owned(),
             message,
@@ -248,14 +251,27 @@ params![id, to_json(&entry.arrived)?, &entry.contract, &load.table, load.rows_re
         self.entries(&format!("queue = $1 AND {OPEN} ORDER BY id"), params![queue.as_str()])
     }
 
-    /// The queues of the loads with no contract that a crash or a failure left unfinished.
-    pub fn unfinished_table_queues(&self) -> Result<Vec<Queue>> {
+    /// The queues with a load that is pending or has failed, and whether one waits only for its turn.
+    pub fn unfinished_queues(&self) -> Result<Vec<(Queue, bool)>> {
         let rows = self.sql.query(
-            "SELECT DISTINCT queue FROM _loadgate_loads
-            WHERE queue >= 'load:' AND feed IS NULL AND status IN ('pending', 'failed')",
+            "SELECT queue, count(*) > count(reason) FROM _loadgate_loads
+            WHERE status IN ('pending', 'failed') GROUP BY queue ORDER BY min(id)",
             &[],
         )?;
-        Ok(rows.iter().map(|row| Queue(row.text(0))).collect())
+        Ok(rows.iter().map(|row| (Queue(row.text(0)), row.flag(1))).collect())
+    }
+
+    /// For each feed and status: how many loads have it, and their rows loaded and rejected.
+    pub fn totals(&self) -> Result<Vec<(String, String, [u64; 3])>> {
+        let rows = self.sql.query(
+            "SELECT feed, status, count(*), CAST(sum(rows_loaded) AS BIGINT), CAST(sum(rows_rejected) AS BIGINT)
+            FROM _loadgate_loads GROUP BY feed, status ORDER BY feed, status",
+            &[],
+        )?;
+        Ok(rows
+            .iter()
+            .map(|it| (it.text(0), it.text(1), [2, 3, 4].map(|at| it.count(at))))
+            .collect())
     }
 
     /// The last `limit` loads, oldest first, of one feed or table or of all.

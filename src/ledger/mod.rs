@@ -6,6 +6,7 @@ mod alerts;
 mod entry;
 mod feeds;
 mod loads;
+mod pushes;
 mod runs;
 mod schema;
 mod series;
@@ -19,7 +20,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::alerts::Raised;
-pub use self::entry::{Arrived, AsRead, Entry, Queue};
+pub use self::entry::{Arrived, AsRead, Entry, Pushed, Queue};
 pub use self::feeds::{FeedRecord, Seen};
 pub use self::loads::Reach;
 pub use self::runs::{Inputs, Run, RunStatus};

@@ -21,6 +21,7 @@ CREATE TABLE _loadgate_loads (
     arrival TEXT NOT NULL,
     contract TEXT NOT NULL,
     table_name TEXT NOT NULL,
+    sender TEXT,
     status TEXT NOT NULL,
     reason TEXT,
     rows_read BIGINT NOT NULL DEFAULT 0,
@@ -49,6 +50,7 @@ CREATE INDEX _loadgate_loads_by_verdict ON _loadgate_loads (queue, verdict_order
     WHERE verdict_order IS NOT NULL;
 CREATE INDEX _loadgate_loads_by_end ON _loadgate_loads (queue, finished_at);
 CREATE INDEX _loadgate_loads_by_status ON _loadgate_loads (queue, status, file_time);
+CREATE INDEX _loadgate_loads_unfinished ON _loadgate_loads (queue) WHERE status IN ('pending', 'failed');
 CREATE INDEX _loadgate_loads_by_sha256 ON _loadgate_loads (sha256, queue, series);
 CREATE INDEX _loadgate_loads_by_delivery ON _loadgate_loads (delivery, queue, series);
 CREATE INDEX _loadgate_loads_by_date ON _loadgate_loads (queue, series, name_date)
@@ -93,6 +95,9 @@ CREATE TABLE _loadgate_seen (
     load_id BIGINT NOT NULL,
     PRIMARY KEY (feed, path)
 );
+
+-- The uploads and mails that have come, each with its load.
+CREATE TABLE _loadgate_pushes (name TEXT PRIMARY KEY, outcome TEXT NOT NULL);
 
 CREATE TABLE _loadgate_tables (identity TEXT PRIMARY KEY, made TEXT NOT NULL);
 
@@ -154,7 +159,7 @@ CREATE VIEW loadgate_loads AS
 SELECT id, feed, table_name AS "table", file, file_date, sha256, status, reason,
     rows_read, rows_loaded, rows_dropped, rows_rejected,
     {time:received_at} AS received_at, {time:finished_at} AS finished_at,
-    {time:published_at} AS published_at, decided_by, {time:decided_at} AS decided_at
+    {time:published_at} AS published_at, decided_by, {time:decided_at} AS decided_at, sender
 FROM _loadgate_loads;
 
 CREATE VIEW loadgate_rejects AS

@@ -18,7 +18,7 @@ pub struct Note {
     pub at: Timestamp,
     /// `info`, `warning` or `error`.
     pub level: String,
-    /// `arrival`, `load`, `source`, `process`, `output`, `alert` or `note`.
+    /// `arrival`, `load`, `source`, `process`, `output`, `alert`, `mail`, `service` or `note`.
     pub step: String,
     pub feed: Option<String>,
     pub process: Option<String>,

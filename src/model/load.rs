@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::wording::quoted;
@@ -11,7 +12,7 @@ use super::wording::quoted;
 pub type LoadId = i64;
 
 /// What became of a file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
@@ -72,7 +73,8 @@ impl fmt::Display for Status {
 /// One file, or one set of files, and what became of each of its rows.
 ///
 /// `rows_read` is always `rows_loaded + rows_dropped + rows_rejected`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Load {
     /// Its number in the ledger; none if nothing was recorded, as in a validation.
@@ -113,13 +115,18 @@ pub struct Load {
     pub settled: BTreeMap<String, String>,
     /// The table in which a held load's rows can be queried.
     pub staged_table: Option<String>,
+    /// Who pushed it, unless it was fetched from a source or given to `load`.
+    pub sender: Option<String>,
     /// When the file was recorded.
+    #[schemars(with = "Option<String>")]
     pub received_at: Option<Timestamp>,
     /// When its rows reached the table.
+    #[schemars(with = "Option<String>")]
     pub published_at: Option<Timestamp>,
     /// Who approved it, discarded it or rolled it back. `reason` says why.
     pub decided_by: Option<String>,
     /// When they did.
+    #[schemars(with = "Option<String>")]
     pub decided_at: Option<Timestamp>,
 }
 
@@ -128,7 +135,7 @@ impl Load {
 }
 
 /// A row that could not be loaded.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Reject {
     /// The file that it is in.
@@ -157,7 +164,7 @@ impl fmt::Display for Reject {
 }
 
 /// The outcome of one check on one load.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CheckResult {
     /// The check's `name`, or a description of it.
@@ -169,7 +176,7 @@ pub struct CheckResult {
 }
 
 /// How often one rule fired on one load.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RuleCount {
     /// The rule's `name`, or a description of it.
@@ -179,7 +186,7 @@ pub struct RuleCount {
 }
 
 /// A file inside an archive, or a sheet.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Member {
     /// Such as `north.csv`, or `book.xlsx[Sales]`.

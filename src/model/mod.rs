@@ -8,6 +8,7 @@ mod delivery;
 mod error;
 mod load;
 mod name;
+pub mod protocol;
 mod sum;
 mod undo;
 pub mod wording;

@@ -26,6 +26,26 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
     RUNTIME.block_on(future)
 }
 
+/// Calls `stop` at the first Ctrl-C or SIGTERM. A second one ends the process.
+pub fn on_signal(stop: impl FnOnce() + Send + 'static) -> Result<()> {
+    let _context = RUNTIME.enter();
+    #[cfg(unix)]
+    let (mut interrupt, mut terminate) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    #[cfg(windows)]
+    let (mut interrupt, mut terminate) =
+        (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_close()?);
+    RUNTIME.spawn(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        stop();
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        std::process::exit(1);
+    });
+    Ok(())
+}
+
 /// Why a try failed, by whether another could do better.
 pub enum Setback {
     Passing(Error),

@@ -97,9 +97,7 @@ struct Shape {
 }
 
 impl<'a> Reading<'a> {
-    /// Reads the files' headers, and settles their format. `known` gives the columns of a
-    /// contract that has none.
-    pub fn open(request: Request<'a>, known: Option<&Known>) -> Result<Self> {
+    fn unpack(request: Request<'a>, known: Option<&Known>) -> Result<Self> {
         let mut reading = Self {
             request,
             format: request.terms.format.clone(),
@@ -116,7 +114,29 @@ impl<'a> Reading<'a> {
             repeats: None,
             warnings: Vec::new(),
         };
-        reading.find_pieces()?;
+        reading.find_pieces().map(|()| reading)
+    }
+
+    /// Whether the file has a header. One with a mistyped name is still a header, and is then
+    /// refused for that name; taken for a row, it could load without a word.
+    pub fn has_header(request: Request<'a>) -> Result<bool> {
+        let reading = Self::unpack(request, None)?;
+        let Some(matcher) = reading.matcher() else { return Ok(true) };
+        let head = reading.head(&reading.pieces[0], Some(&matcher))?;
+        let (named, fields) = (matcher.score(&head.headers).1, head.headers.len());
+        Ok(match head.settled.contains_key("skip") {
+            true => named > 1 && named * 2 > fields,
+            false if named * 2 == fields => {
+                !head.headers.iter().any(|it| values::looks_like_a_value(it))
+            }
+            false => named * 2 > fields,
+        })
+    }
+
+    /// Reads the files' headers, and settles their format. `known` gives the columns of a
+    /// contract that has none.
+    pub fn open(request: Request<'a>, known: Option<&Known>) -> Result<Self> {
+        let mut reading = Self::unpack(request, known)?;
         for index in 0..reading.pieces.len() {
             reading.read_shape(index, known).map_err(|error| reading.blame(index, error))?;
         }

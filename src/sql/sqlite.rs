@@ -47,7 +47,10 @@ impl Sqlite {
                 }
             }
         }
-        database.script("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+        // While a service keeps the database open, only this limit shrinks the log after a large load.
+        database.script(
+            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 67108864",
+        )?;
         Ok(database)
     }
 

@@ -28,6 +28,7 @@ mod remote;
 mod rows;
 mod rules;
 mod secrets;
+mod serve;
 mod sources;
 mod sqlite;
 mod tables;

@@ -5,7 +5,7 @@
 //! transaction at once if the process dies, and after [`SILENCE`] if it freezes or is cut off. No
 //! clocks are compared, and a transaction's lock works behind a pooler, as a session's does not.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
@@ -54,8 +54,22 @@ fn sign_in(pool: &Arc<Pool>, worker: i64) -> Result<Pooled> {
     Ok(connection)
 }
 
+/// The tickets of leases that ended while the server was away. Their rows still name a live worker.
+#[derive(Default)]
+pub struct Unreleased(Mutex<Vec<i64>>);
+
+impl Unreleased {
+    pub fn release(&self, sql: &dyn Sql) {
+        let delete =
+            format!("DELETE FROM _loadgate_leases WHERE ticket = $1 AND {}", RowLease::UNSYNCED);
+        let mut tickets = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        tickets.retain(|&ticket| sql.execute(&delete, params![ticket]).is_err());
+    }
+}
+
 pub struct RowLease<'a> {
     sql: &'a dyn Sql,
+    unreleased: &'a Unreleased,
     name: String,
     worker: i64,
     /// Tells this lease from one that another thread of the same worker has on the same name.
@@ -63,8 +77,16 @@ pub struct RowLease<'a> {
 }
 
 impl<'a> RowLease<'a> {
-    pub fn take(sql: &'a dyn Sql, name: &str, worker: i64, wait: bool) -> Result<Option<Self>> {
-        let lease = Self { sql, name: name.to_owned(), worker, ticket: fastrand::i64(1..) };
+    pub fn take(
+        sql: &'a dyn Sql,
+        unreleased: &'a Unreleased,
+        name: &str,
+        worker: i64,
+        wait: bool,
+    ) -> Result<Option<Self>> {
+        unreleased.release(sql);
+        let lease =
+            Self { sql, unreleased, name: name.to_owned(), worker, ticket: fastrand::i64(1..) };
         while !lease.claim()? {
             if lease.evict_the_dead()? {
                 continue;
@@ -119,8 +141,10 @@ impl Drop for RowLease<'_> {
             "DELETE FROM _loadgate_leases WHERE name = $1 AND ticket = $2 AND {}",
             Self::UNSYNCED
         );
-        // The second try has a new connection. Failing that, the lease ends with the heartbeat.
+        // The second try has a new connection. Failing that, it is released before the next is taken.
         let release = || self.sql.execute(&delete, params![&self.name, self.ticket]);
-        let _ = release().or_else(|_| release());
+        if release().or_else(|_| release()).is_err() {
+            self.unreleased.0.lock().unwrap_or_else(PoisonError::into_inner).push(self.ticket);
+        }
     }
 }

@@ -14,7 +14,7 @@ use postgres::error::SqlState;
 use self::binary::Last;
 pub use self::catalog::{kind_of, native};
 use self::copy::{Copier, Copy};
-use self::lease::{Heartbeat, RowLease};
+use self::lease::{Heartbeat, RowLease, Unreleased};
 use super::relational::{Clauses, Driver, LINE, Relational, column_definitions};
 use super::{Connected, Existing, LOAD_ID, Lease, Plan, Planned, Purpose};
 use crate::config::{DestinationSettings, Expanded, Vault};
@@ -34,6 +34,7 @@ pub struct Server {
     staging_schema: Option<String>,
     worker: i64,
     heartbeat: Mutex<Option<Heartbeat>>,
+    unreleased: Unreleased,
 }
 
 impl Server {
@@ -46,6 +47,7 @@ impl Server {
             settings: settings.clone(),
             worker: fastrand::i64(1 << 32..),
             heartbeat: Mutex::default(),
+            unreleased: Unreleased::default(),
         })
     }
 
@@ -134,7 +136,8 @@ impl Driver for PostgresDriver {
     }
 
     fn lease(&self, name: &str, wait: bool) -> Result<Option<Box<dyn Lease + '_>>> {
-        let lease = RowLease::take(&*self.ledger, name, self.server.worker, wait)?;
+        let lease =
+            RowLease::take(&*self.ledger, &self.server.unreleased, name, self.server.worker, wait)?;
         Ok(lease.map(|lease| Box::new(lease) as _))
     }
 

@@ -1,5 +1,6 @@
 //! Runs the processes that are ready, one at a time among all workers.
 
+mod remote;
 mod standing;
 
 use serde::Serialize;
@@ -61,13 +62,13 @@ impl Project {
         let processes = names.iter().map(|name| self.process(name)).collect::<Result<Vec<_>>>()?;
         let (session, mut report) = (Session::open(self)?, Report::default());
         for process in processes {
-            if !self.runs_here(process) {
-                return Err(Error::config(match &process.recipe.remote {
-                    Some(sender) => {
-                        format!("{} is run by {sender}'s `loadgate process work`", process.name)
-                    }
-                    None => format!("{} is a command, and a rehearsal runs only SQL", process.name),
-                }));
+            if process.recipe.remote.is_some() && !self.is_rehearsal() {
+                report.waiting.push(session.ask_for(process)?);
+                continue;
+            } else if !self.runs_here(process) {
+                let message =
+                    format!("{} is a command, and a rehearsal runs only SQL", process.name);
+                return Err(Error::config(message));
             }
             let lease = session.lease(LEASE)?;
             let inputs = standing(self, &session.ledger, process)?.1;
@@ -114,6 +115,29 @@ impl Session<'_> {
 
     pub fn run_between_loads(&self, report: &mut Report) -> Result<()> {
         self.run_chosen(|process| self.project.runs_between_loads(process), report)
+    }
+
+    /// For a service, whose loads never end: a process that joins feeds waits only for those that are `busy`.
+    pub fn run_unless_busy(&self, busy: &[&str], report: &mut Report) -> Result<()> {
+        let is_calm = |it: &Process| {
+            !it.upstream(&self.project.processes).iter().any(|name| busy.contains(name))
+        };
+        self.run_chosen(|it| self.project.runs_between_loads(it) || is_calm(it), report)
+    }
+
+    /// Whether a process is about to use the feed's last load, and should see it before the next.
+    pub fn is_awaited(&self, feed: &str) -> Result<bool> {
+        for name in self.project.followers(feed) {
+            let process = self.project.process(name)?;
+            let (standing, inputs) = standing(self.project, &self.ledger, process)?;
+            if self.project.runs_between_loads(process)
+                && matches!(standing, Standing::Ready | Standing::Running)
+                && inputs.seen.get(feed) != self.ledger.seen_by(name)?.get(feed)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn run_chosen(&self, chosen: impl Fn(&Process) -> bool, report: &mut Report) -> Result<()> {

@@ -3,6 +3,7 @@
 mod daemons;
 mod database;
 mod packing;
+mod served;
 mod server;
 
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use serde_json::Value;
 pub use self::daemons::*;
 pub use self::database::{Database, postgres_rows};
 pub use self::packing::*;
+pub use self::served::*;
 pub use self::server::{SHARED, Server, free_port};
 
 pub const A: &str = "id,qty\n1,5\n2,7\n";

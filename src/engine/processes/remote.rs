@@ -1,0 +1,131 @@
+//! Processes that another machine runs. Its worker claims a try, renews the claim, and reports.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Standing, standing};
+use crate::config::vault::random;
+use crate::config::{Holder, Process};
+use crate::engine::session::Session;
+use crate::engine::{Fault, Project, Rebuff, Waiting};
+use crate::ledger::{Run, RunStatus};
+use crate::model::protocol::{Claim, Ending};
+use crate::model::wording::shortened;
+use crate::model::{Error, Result};
+
+const LEASE_SECONDS: u64 = 20;
+
+fn lease_end() -> Timestamp {
+    Timestamp::now() + SignedDuration::from_secs(LEASE_SECONDS as i64)
+}
+
+impl Session<'_> {
+    /// Does `work` while no other server or command decides anything about the process.
+    fn deciding<T>(&self, process: &Process, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let lease = self.lease(&format!("remote:{}", process.name))?;
+        self.ledger.transaction(|| lease.confirm().and_then(|()| work()))
+    }
+
+    fn running(&self, process: &Process) -> Result<Option<Run>> {
+        Ok(self.ledger.last_run(&process.name)?.filter(|run| run.status == RunStatus::Running))
+    }
+
+    /// Starts a run for the next worker that asks, whether the process is ready or not.
+    pub(super) fn ask_for(&self, process: &Process) -> Result<Waiting> {
+        self.deciding(process, || match self.running(process)? {
+            Some(run) => Ok(run),
+            None => self.start_run(process, standing(self.project, &self.ledger, process)?.1, None),
+        })?;
+        let worker = process.recipe.remote.as_deref().unwrap_or("");
+        let reason = format!("waiting for {worker}'s `loadgate process work`");
+        Ok(Waiting { feed: String::new(), file: process.name.clone(), reason })
+    }
+
+    fn claim(&self, process: &Process) -> Result<Option<Claim>> {
+        let free = || -> Result<_> {
+            let claim = self.running(process)?.and_then(|run| run.claim);
+            let (standing, inputs) = standing(self.project, &self.ledger, process)?;
+            let is_free = claim.is_none_or(|(_, until)| until < Timestamp::now());
+            Ok((is_free && matches!(standing, Standing::Ready | Standing::Running))
+                .then_some(inputs))
+        };
+        if free()?.is_none() {
+            return Ok(None);
+        }
+        self.deciding(process, || {
+            let (Some(inputs), claim) = (free()?, hex::encode(random::<16>()?)) else {
+                return Ok(None);
+            };
+            let run = self.start_run(process, inputs, Some((claim.clone(), lease_end())))?;
+            let load_ids = run.inputs.load_ids;
+            Ok(Some(Claim {
+                process: run.process,
+                claim,
+                run_id: run.id,
+                load_ids,
+                timeout_seconds: process.recipe.timeout.0.as_secs_f64(),
+                lease_seconds: LEASE_SECONDS,
+            }))
+        })
+    }
+}
+
+impl Project {
+    pub(crate) fn remote_processes(&self, who: &Holder) -> Vec<&Process> {
+        let is_own =
+            |it: &&Process| it.recipe.remote.as_ref() == Some(&who.name) && !self.is_rehearsal();
+        self.processes.values().flatten().filter(is_own).collect()
+    }
+
+    /// The first of the `offered` that is ready, or whose last worker has gone silent.
+    pub(crate) fn claim_process(
+        &self,
+        who: &Holder,
+        offered: &[String],
+    ) -> Result<Option<Claim>, Rebuff> {
+        let mut own = self.remote_processes(who);
+        own.retain(|it| offered.contains(&it.name));
+        if own.is_empty() {
+            let message = format!(
+                "none of this worker's processes has remote = \"{}\" on the server",
+                who.name
+            );
+            return Err(Fault::Forbidden.because(message));
+        }
+        let session = Session::open(self)?;
+        Ok(own.into_iter().find_map(|process| session.claim(process).transpose()).transpose()?)
+    }
+
+    /// Ends the try or, with no `ending`, renews its claim.
+    pub(crate) fn report_process(
+        &self,
+        who: &Holder,
+        (name, claim): (&str, &str),
+        ending: Option<&Ending>,
+    ) -> Result<(), Rebuff> {
+        let process = self.remote_processes(who).into_iter().find(|it| it.name == name);
+        let process = process.ok_or_else(|| {
+            Fault::Forbidden.because(format!("{} does not run this process", who.name))
+        })?;
+        let (session, key) = (Session::open(self)?, format!("claim:{claim}"));
+        let is_held = session.deciding(process, || {
+            let is_ours = |run: &Run| run.claim.as_ref().is_some_and(|(held, _)| held == claim);
+            match (session.running(process)?.filter(is_ours), ending) {
+                // The reply to its report may have been lost.
+                (None, _) => Ok(ending.is_some() && session.ledger.pushed(&key)?.is_some()),
+                (Some(mut run), None) => {
+                    run.claim = Some((claim.to_owned(), lease_end()));
+                    session.ledger.note_process_run(&mut run, self.now())
+                }
+                (Some(mut run), Some(Ending { error, output })) => {
+                    let tried =
+                        error.as_ref().map_or(Ok(()), |it| Err(Error::failed(shortened(it, 2000))));
+                    session.ledger.note_pushed(&key, "")?;
+                    session.end_try(process, &mut run, tried, output)
+                }
+            }
+        })?;
+        is_held
+            .then_some(())
+            .ok_or_else(|| Fault::Conflict.because("another worker has taken it over"))
+    }
+}

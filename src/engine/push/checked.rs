@@ -1,0 +1,56 @@
+//! Holds a sender's bytes to their limit and their checksum.
+
+use std::io::{self, Read};
+
+use super::{Fault, Rebuff};
+use crate::model::wording::count;
+
+/// Fails before it shows its end if the checksum is wrong, so that nothing keeps the bytes.
+pub struct Checked<'a> {
+    bytes: &'a mut dyn Read,
+    most: u64,
+    stated: Option<u32>,
+    size: u64,
+    crc: crc32fast::Hasher,
+    rebuff: Option<Rebuff>,
+}
+
+impl<'a> Checked<'a> {
+    pub fn new(bytes: &'a mut dyn Read, most: u64, stated: Option<u32>) -> Self {
+        Self { bytes, most, stated, size: 0, crc: crc32fast::Hasher::new(), rebuff: None }
+    }
+
+    pub fn within(size: u64, most: u64) -> Result<(), Rebuff> {
+        let message =
+            || format!("it is past {} (upload_bytes under [limits])", count(most, "byte"));
+        if size > most { Err(Fault::TooLarge.because(message())) } else { Ok(()) }
+    }
+
+    /// `result`, unless the bytes themselves were at fault.
+    pub fn judge<T>(self, result: Result<T, Rebuff>) -> Result<T, Rebuff> {
+        self.rebuff.map_or(result, Err)
+    }
+
+    fn check(&mut self, buffer: &mut [u8]) -> Result<usize, Rebuff> {
+        let broken =
+            |error| Fault::Invalid.this_time(format!("its bytes did not all come: {error}"));
+        let read = self.bytes.read(buffer).map_err(broken)?;
+        self.size += read as u64;
+        self.crc.update(&buffer[..read]);
+        Self::within(self.size, self.most)?;
+        let found = self.crc.clone().finalize();
+        match self.stated.filter(|it| *it != found && read == 0 && !buffer.is_empty()) {
+            Some(stated) => Err(Fault::Invalid.this_time(format!(
+                "its checksum (CRC-32) is {found:08x}, not {stated:08x}; send it again"
+            ))),
+            None => Ok(read),
+        }
+    }
+}
+
+impl Read for Checked<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.check(buffer)
+            .map_err(|rebuff| io::Error::other(self.rebuff.insert(rebuff).error.clone()))
+    }
+}

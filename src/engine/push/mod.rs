@@ -1,0 +1,203 @@
+//! Files that senders push: who may push what, and how it joins the pipeline.
+//!
+//! A push succeeds only once its file is in the archive and the ledger, or durably in a tray.
+
+mod checked;
+mod mail;
+mod table;
+mod tray;
+mod uploads;
+
+use std::io::Read;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use jiff::Timestamp;
+
+use self::checked::Checked;
+pub use self::mail::Letter;
+pub use self::tray::Tray;
+use super::session::Session;
+use super::{Project, Waiting};
+use crate::config::{Contract, Holder};
+use crate::ledger::{Arrived, Pushed, Queue};
+use crate::model::decision::Mode;
+use crate::model::protocol::Upload;
+use crate::model::wording::quoted;
+use crate::model::{Error, LoadId, Result};
+use crate::source::Listed;
+
+/// Why a request is turned away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Invalid,
+    /// It has no good token or password.
+    Stranger,
+    /// Its address has failed to sign in too often.
+    Barred,
+    Forbidden,
+    Unknown,
+    Conflict,
+    TooLarge,
+}
+
+#[derive(Debug)]
+pub struct Rebuff {
+    /// None if the fault is not the sender's, and trying again may help.
+    pub fault: Option<Fault>,
+    pub error: Error,
+}
+
+impl Fault {
+    /// For a request that may succeed if it is made again.
+    pub fn this_time(self, message: impl std::fmt::Display) -> Rebuff {
+        Rebuff { fault: Some(self), error: Error::failed(message) }
+    }
+
+    pub fn because(self, message: impl std::fmt::Display) -> Rebuff {
+        Rebuff { fault: Some(self), error: Error::config(message) }
+    }
+}
+
+impl<E: Into<Error>> From<E> for Rebuff {
+    fn from(error: E) -> Self {
+        Self { fault: None, error: error.into() }
+    }
+}
+
+/// One file on its way in.
+pub struct Push<'a> {
+    pub who: &'a Holder,
+    pub way: &'static str,
+    /// Its `size` is 0 if that is not known.
+    pub upload: &'a Upload,
+    pub crc32: Option<u32>,
+    /// The same when the request is repeated, if that can be told.
+    pub key: Option<String>,
+}
+
+/// What a push has left in the ledger, or in a tray.
+#[derive(Debug, Default)]
+pub struct Receipt {
+    pub loads: Vec<(Queue, LoadId)>,
+    pub waiting: Vec<Waiting>,
+}
+
+/// Compressing on several threads takes memory, so a push does that only while it is alone.
+static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
+
+fn check_file_name(name: &str) -> Result<(), Rebuff> {
+    let is_odd = |c: char| c.is_control() || matches!(c, '/' | '\\');
+    match matches!(name, "" | "." | "..") || name.len() > 255 || name.contains(is_odd) {
+        true => Err(Fault::Invalid.because(format!(
+            "{} is not a file's name of up to 255 bytes, with no folder",
+            quoted(name)
+        ))),
+        false => Ok(()),
+    }
+}
+
+impl Project {
+    pub(crate) fn may_reach(&self, who: &Holder, feed: &str) -> bool {
+        who.admin || self.settings.senders.get(&who.name).is_some_and(|it| it.has_feed(feed))
+    }
+
+    /// The contract of a feed that takes files from this sender now. It says nothing of the others.
+    pub(crate) fn feed_for(&self, who: &Holder, feed: &str) -> Result<&Contract, Rebuff> {
+        let shown = quoted(feed);
+        match self.feeds.get(feed) {
+            _ if !self.may_reach(who, feed) => {
+                Err(Fault::Forbidden.because(format!("{} may not deliver to {shown}", who.name)))
+            }
+            None => Err(Fault::Unknown.because(format!("there is no feed {shown}"))),
+            Some(Err(error)) => Err(error.clone().into()),
+            Some(Ok(contract)) if contract.is_enabled() => Ok(contract),
+            _ => Err(Fault::Conflict.because(format!("the feed {shown} is switched off"))),
+        }
+    }
+
+    /// Says whether the upload may come, before any of it has. Gives its contract if it is for a feed.
+    pub(crate) fn admit(&self, who: &Holder, upload: &Upload) -> Result<Option<&Contract>, Rebuff> {
+        let (sender, name) = (self.settings.senders.get(&who.name), &upload.name);
+        let is_table =
+            sender.is_some_and(|it| it.has_table(name)) && !self.feeds.contains_key(name);
+        let contract = (!is_table).then(|| self.feed_for(who, name)).transpose()?;
+        if upload.purge && !sender.is_some_and(|it| it.purge) {
+            return Err(Fault::Forbidden.because(format!("{} may not purge a table", who.name)));
+        }
+        check_file_name(&upload.file)?;
+        Checked::within(upload.size, self.settings.limits.upload_bytes)?;
+        match contract.map(|it| it.terms.table.mode) {
+            None => self.table_contract(upload, true).map(|_| None),
+            Some(mode) if upload.purge && mode != Mode::Replace => Err(Fault::Invalid.because(
+                format!("{name} is a feed in {} mode, so an upload cannot purge it", mode.as_str()),
+            )),
+            Some(_) => Ok(contract),
+        }
+    }
+
+    /// What an earlier request with this key left.
+    fn repeated(&self, key: Option<&String>) -> Result<Option<Receipt>> {
+        let Some(key) = key else { return Ok(None) };
+        let ledger = Session::open(self)?.ledger;
+        let Some(ids) = ledger.pushed(key)? else { return Ok(None) };
+        let ids = ids.split(' ').filter_map(|id| id.parse().ok());
+        let loads = ids.map(|id| Ok((ledger.entry(id)?.queue, id))).collect::<Result<_>>()?;
+        Ok(Some(Receipt { loads, ..Receipt::default() }))
+    }
+
+    /// Archives and records a file. No connection to the database is held while its bytes come.
+    pub(crate) fn receive(&self, push: &Push, bytes: &mut dyn Read) -> Result<Receipt, Rebuff> {
+        let (feed, upload) = (self.admit(push.who, push.upload)?, push.upload);
+        if let Some(receipt) = self.repeated(push.key.as_ref())? {
+            return Ok(receipt);
+        }
+        let mut bytes = Checked::new(bytes, self.settings.limits.upload_bytes, push.crc32);
+        let pushed = Pushed { sender: push.who.name.clone(), way: push.way.to_owned() };
+        let modified = upload.modified.and_then(|it| Timestamp::from_millisecond(it).ok());
+        let marker = feed.and_then(|it| it.terms.files.marker.as_ref());
+        if let Some(contract) = feed.filter(|it| it.terms.needs_marker()) {
+            let tray = Tray::of_feed(self, pushed, contract.name());
+            let receipt = tray.receive(self, contract, upload, modified, &mut bytes);
+            let receipt = bytes.judge(receipt)?;
+            if let Some(key) = &push.key {
+                let ids: Vec<_> = receipt.loads.iter().map(|(_, id)| id.to_string()).collect();
+                Session::open(self)?.ledger.note_pushed(key, &ids.join(" "))?;
+            }
+            return Ok(receipt);
+        } else if marker.is_some_and(|it| it.is_marker(&upload.file)) {
+            return Ok(Receipt::default());
+        }
+
+        let archive = self.archive()?;
+        let is_alone = UNDER_WAY.fetch_add(1, Ordering::Relaxed) == 0;
+        let stored = archive.store(&mut bytes, if is_alone { upload.size } else { 0 });
+        UNDER_WAY.fetch_sub(1, Ordering::Relaxed);
+        let content = bytes.judge(stored.map_err(Rebuff::from))?;
+
+        let (queue, contract) = match feed {
+            Some(contract) => (Queue::of_feed(contract.name()), contract.clone()),
+            None => self.contract_for_file(upload, &archive, &content)?,
+        };
+        let files = &contract.terms.files;
+        let facts = files.pattern.iter().find_map(|it| it.read(&upload.file)).unwrap_or_default();
+        let file = Listed::piped(upload.file.clone().into(), modified.unwrap_or(self.exact_now()));
+        let arrived = Arrived {
+            again: upload.again || feed.is_none(),
+            pushed: Some(pushed),
+            ..self.candidate(files, file, facts)?.arrived(vec![content])
+        };
+        let session = Session { archive, ..Session::open(self)? };
+        let recorded = session.recording(&contract, || {
+            queue.feed().into_iter().try_for_each(|feed| session.ledger.note_feed(feed, true))?;
+            let id = session.record(&queue, &contract, arrived)?;
+            push.key.iter().try_for_each(|key| session.ledger.note_pushed(key, &id.to_string()))?;
+            Ok(id)
+        });
+        drop(session);
+        match recorded {
+            Ok(id) => Ok(Receipt { loads: vec![(queue, id)], ..Receipt::default() }),
+            // The same request may have got in first, on another connection.
+            Err(error) => Ok(self.repeated(push.key.as_ref())?.ok_or(error)?),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! An upload to a table: the table's own columns are written down as its contract.
+
+use serde_json::{Map, json};
+
+use super::{Fault, Rebuff};
+use crate::archive::{Archive, Content};
+use crate::config::Contract;
+use crate::engine::Project;
+use crate::engine::fit::Target;
+use crate::engine::session::Visit;
+use crate::ledger::Queue;
+use crate::model::protocol::Upload;
+use crate::model::{ColumnType, Delivered, Error, ErrorKind, Moment, TableName};
+use crate::read::{Reading, Request};
+
+impl Project {
+    /// With a `header` a file may lack what the table can do without. By position it has every
+    /// column but the last ones with defaults, so a wrong delimiter cannot pass for a short row.
+    pub(super) fn table_contract(&self, upload: &Upload, header: bool) -> Result<Contract, Rebuff> {
+        let (visit, named) = (Visit::open(self)?, TableName::parse(&upload.name));
+        named.table_fault().map_or(Ok(()), |fault| Err(Fault::Forbidden.because(fault)))?;
+        let (view, destination) = (visit.view(), visit.view().destination);
+        let table = destination.locate(&named)?;
+        let target = Target::find(view, table.clone())?;
+        if target.feed()?.is_some() {
+            let message =
+                format!("the table {named} is a feed's, and takes only that feed's files");
+            return Err(Fault::Forbidden.because(message));
+        }
+        let (Some(known), Some(existing)) = (target.known(), destination.describe(&table)?) else {
+            return Err(Fault::Unknown.because(format!("there is no feed or table {named}")));
+        };
+        let zone = self.settings.timezone.as_ref().and_then(|zone| zone.0.iana_name());
+        let mut columns = Map::new();
+        for column in known.columns {
+            let stored = existing.column(&column.name);
+            let has_default = stored.is_some_and(|it| it.has_default);
+            let optional = if header { column.optional } else { has_default };
+            let mut spec = json!({ "type": column.kind.to_string(), "optional": optional });
+            if column.row_number {
+                spec = json!({ "meta": "row_number" });
+            } else if let Some(zone) = zone.filter(|_| column.kind == ColumnType::Timestamptz) {
+                spec["timezone"] = zone.into();
+            }
+            columns.insert(column.name, spec);
+        }
+        let mut terms = json!({
+            "files": { "pattern": "*", "on_resend": "append" },
+            "format": {
+                "delimiter": upload.delimiter.as_deref().unwrap_or("|"),
+                "encoding": upload.encoding.as_deref().unwrap_or("utf-8"),
+                "header": u8::from(header),
+                "extra_columns": "refuse",
+            },
+            "columns": columns,
+            "table": { "name": named.name, "mode": if upload.purge { "replace" } else { "append" } },
+        });
+        named.schema.into_iter().for_each(|schema| terms["table"]["schema"] = schema.into());
+        let text = toml::to_string(&terms).map_err(Error::failed)?;
+        Contract::generated(&upload.name, text).map_err(|error| Fault::Invalid.because(error))
+    }
+
+    pub(super) fn contract_for_file(
+        &self,
+        upload: &Upload,
+        archive: &Archive,
+        Content { sha256, size }: &Content,
+    ) -> Result<(Queue, Contract), Rebuff> {
+        let by_name = self.table_contract(upload, true)?;
+        let (path, sha256, size) = (upload.file.clone(), sha256.clone(), *size);
+        let has_header = Reading::has_header(Request {
+            terms: &by_name.terms,
+            means: &self.means,
+            files: &[Delivered { path, sha256, size, ..Delivered::default() }],
+            open: &|file| archive.open(&file.sha256),
+            file_date: Moment { at: self.today().into(), timed: false },
+            loaded_at: self.now(),
+        });
+        let contract = match has_header {
+            Err(error) if error.kind() == ErrorKind::Failed => return Err(error.into()),
+            Ok(false) => self.table_contract(upload, false)?,
+            // One that cannot be read is a load too, which is refused with the reason.
+            _ => by_name,
+        };
+        Ok((Queue::of_table(&contract.table_template()), contract))
+    }
+}

@@ -1,0 +1,234 @@
+//! A tray: a folder of a sender's whole files, which its feeds take in as they would a source's.
+//!
+//! So markers and sets work for pushed files too. SFTP shows a sender its tray.
+
+use std::collections::HashSet;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use tempfile::NamedTempFile;
+
+use super::{Fault, Rebuff, Receipt};
+use crate::config::Contract;
+use crate::engine::intake::{Listing, Manner, UNQUIET};
+use crate::engine::session::Session;
+use crate::engine::{Project, Report};
+use crate::ledger::{Pushed, Queue};
+use crate::model::protocol::Upload;
+use crate::model::{Error, Result};
+use crate::source::{Folder, Listed, Source};
+
+/// Long enough for a client to look at what it sent, and for a set to be sent again with a late file.
+const KEPT: Duration = Duration::from_hours(72);
+const SFTP: &str = "sftp";
+const MAIL: &str = "mail";
+
+#[derive(Clone)]
+pub struct Tray {
+    pub folder: PathBuf,
+    /// `sftp`, `mail`, or `feed.NAME` for the files that come to one feed in other ways.
+    kind: String,
+    pushed: Pushed,
+}
+
+impl Tray {
+    fn new(project: &Project, sender: &str, kind: &str, way: &str) -> Self {
+        Self {
+            folder: project.folder.join(".loadgate/senders").join(sender).join(kind),
+            kind: kind.to_owned(),
+            pushed: Pushed { sender: sender.to_owned(), way: way.to_owned() },
+        }
+    }
+
+    pub fn of_sftp(project: &Project, sender: &str) -> Self {
+        Self::new(project, sender, SFTP, "SFTP")
+    }
+
+    /// For the attachments that no feed takes.
+    pub(super) fn of_mail(project: &Project, sender: &str) -> Self {
+        Self::new(project, sender, MAIL, "mail")
+    }
+
+    pub(super) fn of_feed(project: &Project, pushed: Pushed, feed: &str) -> Self {
+        Self::new(project, &pushed.sender, &format!("feed.{feed}"), &pushed.way)
+    }
+
+    /// Those that exist.
+    pub fn all(project: &Project) -> Vec<Self> {
+        let of_sender = |sender: &String| {
+            let entries = fs_err::read_dir(Self::new(project, sender, "", "").folder);
+            let kinds = entries.into_iter().flatten().flatten().map(|it| it.file_name());
+            let tray = |kind: String| {
+                let way = if kind == SFTP { "SFTP" } else { "HTTP" };
+                (!kind.starts_with('.')).then(|| Self::new(project, sender, &kind, way))
+            };
+            kinds.filter_map(|kind| tray(kind.into_string().ok()?)).collect::<Vec<_>>()
+        };
+        project.settings.senders.keys().flat_map(of_sender).collect()
+    }
+
+    /// The feeds that take its files, switched on or not.
+    pub fn feeds<'a>(&self, project: &'a Project) -> Vec<&'a Contract> {
+        let sender = project.settings.senders.get(&self.pushed.sender);
+        let takes = |feed: &&Contract| {
+            sender.is_some_and(|it| it.has_feed(feed.name()))
+                && (self.kind == SFTP || self.kind.strip_prefix("feed.") == Some(feed.name()))
+        };
+        project.feeds.values().flatten().filter(takes).collect()
+    }
+
+    /// Where files are written until they are whole. No sender sees it.
+    fn partials(&self) -> PathBuf {
+        self.folder.with_file_name(".partial")
+    }
+
+    pub fn new_file(&self) -> Result<NamedTempFile> {
+        fs_err::create_dir_all(self.partials())?;
+        Ok(NamedTempFile::new_in(self.partials())?)
+    }
+
+    /// Keeps the sender's other connections from changing the tray until it is dropped.
+    pub fn lock(&self) -> Result<fs_err::File> {
+        fs_err::create_dir_all(&self.folder)?;
+        let lock = fs_err::File::create(self.folder.with_file_name(".lock"))?;
+        lock.lock()?;
+        Ok(lock)
+    }
+
+    /// Makes the name of a file in the tray durable.
+    pub fn sync_name(&self, path: &Path) -> Result<()> {
+        let depth = path.strip_prefix(&self.folder).map_or(0, |it| it.components().count());
+        let mut folders = path.ancestors().skip(1).take(depth + 3).filter(|_| cfg!(unix));
+        Ok(folders.try_for_each(|folder| fs_err::File::open(folder)?.sync_all())?)
+    }
+
+    pub fn put(&self, file: NamedTempFile, below: &str) -> Result<()> {
+        let path = self.folder.join(below);
+        file.as_file().sync_all()?;
+        file.persist(&path).map_err(|failure| failure.error)?;
+        self.sync_name(&path)
+    }
+
+    pub fn listing(&self) -> Result<Listing> {
+        let (source, sender) = (Folder::new(self.folder.clone()), &self.pushed.sender);
+        Ok(Listing {
+            files: source.list(None)?,
+            source: Box::new(source),
+            name: format!(".loadgate/senders/{sender}/{}", self.kind),
+            taken: (Instant::now(), Timestamp::now()),
+            manner: Manner::Tray(format!("{sender}/{}", self.kind), self.pushed.clone()),
+        })
+    }
+
+    /// Whether a file here could be data, and none of the tray's feeds knows its name.
+    pub fn is_stray(&self, project: &Project, path: &str) -> bool {
+        let knows = |feed: &Contract| {
+            let files = &feed.terms.files;
+            files.knows(path) || files.marker.as_ref().is_some_and(|it| it.is_marker(path))
+        };
+        !crate::source::is_never_data(path) && !self.feeds(project).into_iter().any(knows)
+    }
+
+    /// Archives and records what is new and ready. The caller has the [`Tray::lock`].
+    pub fn take_in(&self, project: &Project) -> Result<()> {
+        let (listing, mut report) = (self.listing()?, Report::default());
+        let session = Session::open(project)?;
+        for contract in self.feeds(project).into_iter().filter(|it| it.is_enabled()) {
+            session.intake(contract, &listing, &mut report)?;
+        }
+        let changed = report.waiting.iter().find(|it| it.reason == UNQUIET);
+        let changed =
+            changed.map(|it| Error::failed(format!("{} changed while it was read", it.file)));
+        report.errors.into_iter().next().or(changed).map_or(Ok(()), Err)
+    }
+
+    /// Takes one file of a feed whose files wait for a marker, and says what became of it.
+    pub(super) fn receive(
+        &self,
+        project: &Project,
+        contract: &Contract,
+        Upload { file: name, .. }: &Upload,
+        modified: Option<Timestamp>,
+        bytes: &mut dyn Read,
+    ) -> Result<Receipt, Rebuff> {
+        let files = &contract.terms.files;
+        let is_marker = files.marker.as_ref().is_some_and(|it| it.is_marker(name));
+        if !is_marker && (files.read_name(name).is_none() || !project.may_be_data(files, name)) {
+            let message = format!("this feed's files are named like {}", files.pattern[0]);
+            return Err(Fault::Invalid.because(message));
+        }
+        let mut file = self.new_file()?;
+        io::copy(bytes, &mut file)?;
+        let modified = modified.and_then(|it| std::time::SystemTime::try_from(it).ok());
+        modified.into_iter().try_for_each(|time| file.as_file().set_modified(time))?;
+        let _lock = self.lock()?;
+        self.put(file, name)?;
+
+        let (listing, session, mut report) =
+            (self.listing()?, Session::open(project)?, Report::default());
+        session.intake(contract, &listing, &mut report)?;
+        report.errors.pop().map_or(Ok(()), Err)?;
+        let (seen, mut receipt) =
+            (session.ledger.seen(&listing.watcher(contract))?, Receipt::default());
+        for candidate in project.candidates(files, &listing.files)? {
+            let mut parts =
+                candidate.files.iter().map(|it| &it.0).chain(candidate.marker.iter().flatten());
+            if parts.any(|it| it.path == *name) {
+                match report.waiting.iter().find(|it| it.file == candidate.path()) {
+                    Some(waiting) => receipt.waiting.push(waiting.clone()),
+                    None => receipt.loads.extend(
+                        seen.get(candidate.path())
+                            .map(|it| (Queue::of_feed(contract.name()), it.load_id)),
+                    ),
+                }
+            }
+        }
+        Ok(receipt)
+    }
+
+    /// Removes old files that are archived or are not data. One that could yet load stays.
+    fn clear(&self, session: &Session) -> Result<()> {
+        let (_lock, listing) = (self.lock()?, self.listing()?);
+        let (feeds, mut wanted) = (self.feeds(session.project), HashSet::new());
+        for contract in &feeds {
+            let seen = session.ledger.seen(&listing.watcher(contract))?;
+            let is_new = |file: &&Listed| {
+                contract.terms.files.read_name(&file.path).is_some()
+                    && session.project.may_be_data(&contract.terms.files, &file.path)
+                    && seen.get(&file.path).is_none_or(|it| it.version != file.version)
+            };
+            wanted.extend(listing.files.iter().filter(is_new).map(|it| &it.path));
+        }
+        for file in
+            listing.files.iter().filter(|it| is_older(it, KEPT) && !wanted.contains(&it.path))
+        {
+            let stays = self.is_stray(session.project, &file.path)
+                && (self.kind != MAIL || !is_older(file, KEPT * 10));
+            if !stays && listing.source.delete(file)? {
+                feeds.iter().try_for_each(|it| {
+                    session.ledger.forget_seen(&listing.watcher(it), &file.path)
+                })?;
+            }
+        }
+        remove_abandoned(self.partials())
+    }
+}
+
+fn is_older(file: &Listed, age: Duration) -> bool {
+    Duration::try_from(Timestamp::now().duration_since(file.changed)).is_ok_and(|it| it > age)
+}
+
+fn remove_abandoned(folder: PathBuf) -> Result<()> {
+    let (exists, folder) = (folder.exists(), Folder::new(folder));
+    let files = if exists { folder.list(None)? } else { Vec::new() };
+    files.iter().filter(|it| is_older(it, KEPT)).try_for_each(|it| folder.delete(it).map(drop))
+}
+
+impl Session<'_> {
+    pub fn clear_pushed_files(&self) -> Result<()> {
+        Tray::all(self.project).iter().try_for_each(|tray| tray.clear(self))?;
+        remove_abandoned(self.project.folder.join(".loadgate/uploads"))
+    }
+}

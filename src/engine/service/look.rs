@@ -1,0 +1,103 @@
+//! One look at a source. It waits for nothing: a file that is not yet quiet is left for the next.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::tasks::RECORDED;
+use super::{Service, locked};
+use crate::config::{AfterLoad, Contract};
+use crate::engine::intake::{Listing, Manner, UNQUIET};
+use crate::engine::run::Listings;
+use crate::engine::session::Session;
+use crate::engine::{Project, Report};
+use crate::model::{Error, Result};
+
+/// While a source stays the same, the ledger is asked about it only this often.
+const REST: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Sight {
+    /// Since when each file has been as it is, by its path and version.
+    since: HashMap<(String, String), Timestamp>,
+    /// When the ledger last had all there is to know of these files.
+    settled: Option<Instant>,
+    /// Counts the reasons to look again, so that one that comes during a look is not lost.
+    doubts: u64,
+}
+
+impl Sight {
+    pub fn forget(&mut self) {
+        (self.settled, self.doubts) = (None, self.doubts + 1);
+    }
+
+    /// Starts each file's quiet time when it was first seen, and says whether there is work to do.
+    fn compare(&mut self, listing: &mut Listing) -> bool {
+        let (before, now) = (std::mem::take(&mut self.since), listing.taken.1);
+        for file in &mut listing.files {
+            let key = (file.path.clone(), file.version.clone());
+            file.changed = before.get(&key).copied().unwrap_or(file.changed.min(now));
+            self.since.insert(key, file.changed);
+        }
+        listing.manner = Manner::Watch;
+        self.settled.take_if(|at| at.elapsed() > REST || before != self.since);
+        self.settled.is_none()
+    }
+}
+
+impl Service {
+    pub(super) fn look(self: &Arc<Self>, project: &Project, source: &Option<String>) -> Result<()> {
+        let feeds: Vec<_> =
+            project.enabled().filter(|it| it.terms.files.source == *source).collect();
+        let Some(mut listing) = Listings::take(project, &feeds).into_only() else { return Ok(()) };
+        let doubts = {
+            let mut sights = locked(&self.sights);
+            let sight = sights.entry(source.clone()).or_default();
+            match &mut listing {
+                Ok(listing) => {
+                    if !sight.compare(listing) {
+                        return Ok(());
+                    }
+                }
+                Err(_) => sight.forget(),
+            }
+            sight.doubts
+        };
+        let (session, mut is_settled, mut is_down) = (Session::open(project)?, true, false);
+        for contract in &feeds {
+            let mut report = Report::default();
+            let listing = project.lint_source(contract).and(listing.as_ref().map_err(Clone::clone));
+            let taken =
+                listing.and_then(|it| session.intake(contract, it, &mut report).map(|()| it));
+            self.stir();
+            let tidied = taken.and_then(|it| tidy(&session, contract, it));
+            let trouble = tidied.err().or(report.errors.into_iter().next());
+            is_down |= trouble.is_some();
+            is_settled &= report.waiting.iter().all(|it| it.reason != UNQUIET);
+            let edit = project.bad_edits.get(&format!("feeds/{}.toml", contract.name()));
+            let edit = edit.map(|error| format!("its last good contract stays in use: {error}"));
+            let trouble = trouble.map(|error| project.masked(error).to_string()).or(edit);
+            session.note_feed_run(contract.name(), trouble)?;
+        }
+        let mut sights = locked(&self.sights);
+        let sight = sights.entry(source.clone()).or_default();
+        sight.settled = (is_settled && !is_down && sight.doubts == doubts).then(Instant::now);
+        if is_down { Err(Error::failed(RECORDED)) } else { Ok(()) }
+    }
+
+    /// A load has ended, so its file may now be moved or deleted.
+    pub(super) fn look_again(&self, contract: &Contract) {
+        if contract.terms.files.after_load != AfterLoad::Keep {
+            locked(&self.sights).entry(contract.terms.files.source.clone()).or_default().forget();
+        }
+    }
+}
+
+/// A broken contract cannot say which files are its own.
+fn tidy(session: &Session, contract: &Contract, listing: &Listing) -> Result<()> {
+    let may_tidy =
+        !session.project.is_rehearsal() && session.project.feeds.values().all(Result::is_ok);
+    if may_tidy { session.tidy(contract, listing) } else { Ok(()) }
+}

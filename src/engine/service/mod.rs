@@ -1,0 +1,188 @@
+//! `run` for ever: a clock that wakes tasks, on plain threads.
+//!
+//! It keeps nothing that matters in memory. Each task goes by the ledger, so a kill loses nothing,
+//! and other commands can work beside it.
+
+mod board;
+mod edits;
+mod look;
+mod tasks;
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use self::board::{Board, Task};
+use self::edits::Versions;
+use self::look::Sight;
+use super::session::Session;
+use super::{Project, Receipt};
+use crate::destination::Address;
+use crate::ledger::{Note, Queue};
+use crate::model::{Error, LoadId, Result};
+
+const CHORES_EVERY: Duration = Duration::from_secs(600);
+
+pub struct Service {
+    versions: Mutex<Versions>,
+    project: Mutex<Arc<Project>>,
+    board: Mutex<Board>,
+    /// Rings when a task ends, or the service is to stop.
+    bell: Condvar,
+    jobs: usize,
+    /// By source: what its last look found.
+    sights: Mutex<HashMap<Option<String>, Sight>>,
+    /// Is told of each load once the ledger says what became of it.
+    listener: Box<dyn Fn(LoadId) + Send + Sync>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Service {
+    /// Fails for a wrong setting, but not for a database that is down.
+    pub fn new(
+        project: Project,
+        listener: impl Fn(LoadId) + Send + Sync + 'static,
+    ) -> Result<Arc<Self>> {
+        project.archive()?;
+        // One connection is left for the requests that come during long loads.
+        let room = project.address()?.most_sessions().saturating_sub(1).max(1);
+        let jobs = usize::from(project.settings.server.jobs.get()).min(room);
+        let project = Arc::new(project);
+        Ok(Arc::new(Self {
+            versions: Mutex::new(Versions::of(&project)),
+            project: Mutex::new(project),
+            board: Mutex::default(),
+            bell: Condvar::new(),
+            jobs,
+            sights: Mutex::default(),
+            listener: Box::new(listener),
+        }))
+    }
+
+    /// As of the last look at its files.
+    pub fn project(&self) -> Arc<Project> {
+        locked(&self.project).clone()
+    }
+
+    pub fn has_database(&self) -> bool {
+        !locked(&self.board).is_troubled(&Task::Dispatch)
+    }
+
+    pub fn is_loading(&self, feed: &str) -> bool {
+        locked(&self.board).is_running(&Task::Work(Queue::of_feed(feed)))
+    }
+
+    /// Runs until [`Service::stop`], and then for as much of `grace` as its tasks need.
+    pub fn run(self: &Arc<Self>, grace: Duration) {
+        let project = self.project();
+        // SQLite's last connection locks readers out as it closes, so one is kept open.
+        let is_sqlite = matches!(project.address(), Ok(Address::Sqlite(_)));
+        let _anchor = is_sqlite.then(|| Session::open(&project).map(|session| session.ledger));
+        self.take_up(&project);
+        drop(project);
+        let mut chores = Instant::now();
+        loop {
+            self.look_everywhere();
+            if chores.elapsed() > CHORES_EVERY || locked(&self.board).is_troubled(&Task::Chores) {
+                chores = Instant::now();
+                self.wake([Task::Chores], false);
+            }
+            let poll = self.project().settings.server.poll_seconds.0;
+            if self.wait(poll, |board| board.stopping) {
+                self.wait(grace, Board::is_idle);
+                return;
+            }
+            self.read_edits();
+        }
+    }
+
+    pub fn stop(&self) {
+        locked(&self.board).stopping = true;
+        self.bell.notify_all();
+    }
+
+    fn wait(&self, most: Duration, is_over: impl Fn(&Board) -> bool) -> bool {
+        let waited = self.bell.wait_timeout_while(locked(&self.board), most, |it| !is_over(it));
+        is_over(&waited.unwrap_or_else(PoisonError::into_inner).0)
+    }
+
+    fn look_everywhere(self: &Arc<Self>) {
+        let project = self.project();
+        let looks = project.enabled().map(|it| Task::Look(it.terms.files.source.clone()));
+        self.wake(looks.chain([Task::Dispatch]), false);
+    }
+
+    /// Loads what a push has recorded, now.
+    pub fn load(self: &Arc<Self>, receipt: &Receipt) {
+        self.wake(receipt.loads.iter().map(|(queue, _)| Task::Work(queue.clone())), true);
+    }
+
+    /// Something has changed in the ledger, so loads and processes that waited may go on.
+    pub fn stir(self: &Arc<Self>) {
+        self.wake([Task::Dispatch], true);
+    }
+
+    /// A tray has files that could not be taken in when they came.
+    pub fn empty_trays(self: &Arc<Self>) {
+        self.wake([Task::Chores], true);
+    }
+
+    /// For what strangers can cause, which must not be able to fill the ledger.
+    pub fn log(&self, level: &str, message: impl ToString) {
+        let project = self.project();
+        let note =
+            Note::new(level, "service", project.vault.mask(&message.to_string()), project.now());
+        project.watcher.iter().for_each(|watcher| watcher(&note));
+    }
+
+    /// Looks at a feed's source now, and tries again what has failed.
+    pub fn run_feed(self: &Arc<Self>, feed: &str) -> Result<()> {
+        let source = self.project().contract(feed)?.terms.files.source.clone();
+        locked(&self.sights).entry(source.clone()).or_default().forget();
+        self.wake([Task::Look(source), Task::Work(Queue::of_feed(feed))], true);
+        Ok(())
+    }
+
+    /// Writes to the trace, or only to the log if the database is down.
+    pub fn note(&self, level: &str, message: impl ToString) {
+        let project = self.project();
+        let note =
+            Note::new(level, "service", project.vault.mask(&message.to_string()), project.now());
+        if !self.has_database()
+            || Session::open(&project).and_then(|it| it.ledger.trace(note.clone())).is_err()
+        {
+            project.watcher.iter().for_each(|watcher| watcher(&note));
+        }
+    }
+
+    fn wake(self: &Arc<Self>, tasks: impl IntoIterator<Item = Task>, news: bool) {
+        let mut board = locked(&self.board);
+        tasks.into_iter().for_each(|task| board.want(task, news));
+        while let Some(task) = board.start(self.jobs) {
+            let (service, own) = (self.clone(), task.clone());
+            if let Err(error) = std::thread::Builder::new().spawn(move || service.attend(&own)) {
+                board.end(&task, Some(&error.into()), Duration::ZERO);
+            }
+        }
+    }
+
+    fn attend(self: &Arc<Self>, task: &Task) {
+        let project = self.project();
+        let done = catch_unwind(AssertUnwindSafe(|| self.perform(task, &project)));
+        let error = done.unwrap_or_else(|_| Err(Error::failed("a task has panicked"))).err();
+        let poll = project.settings.server.poll_seconds.0;
+        // The database is asked for at every look, so that its return is soon noticed.
+        let poll = if *task == Task::Dispatch { Duration::ZERO } else { poll };
+        let is_news = locked(&self.board).end(task, error.as_ref(), poll);
+        // The other tasks write their own troubles to the trace.
+        if let Some(error) = error.filter(|it| is_news && it.message() != tasks::RECORDED) {
+            self.note("error", error);
+        }
+        self.bell.notify_all();
+        self.wake([], false);
+    }
+}

@@ -1,0 +1,115 @@
+//! What each of the service's tasks does.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Service, Task, locked};
+use crate::engine::queue::{Turn, Usher};
+use crate::engine::session::Session;
+use crate::engine::{Project, Report, Tray};
+use crate::ledger::Queue;
+use crate::model::{Error, Load, Result, Status};
+
+/// The error of a task whose trouble is already in the trace. It only makes the task rest.
+pub const RECORDED: &str = "see the trace";
+
+/// A queue with a backlog gives up its place after this long, if another is waiting for one.
+const SHARE: Duration = Duration::from_secs(5);
+
+struct Round<'a> {
+    service: &'a Arc<Service>,
+    queue: &'a Queue,
+    began: Instant,
+    has_failed: Cell<bool>,
+}
+
+impl Usher for Round<'_> {
+    fn admits(&self, session: &Session) -> Result<bool> {
+        let (board, own) = (locked(&self.service.board), Task::Work(self.queue.clone()));
+        let gives_way =
+            board.stopping || self.began.elapsed() > SHARE && board.has_waiting_work(&own);
+        drop(board);
+        // The rest of the round is not to go by a contract that has since been edited.
+        let is_outdated = !std::ptr::eq(session.project, &*self.service.project());
+        if gives_way || is_outdated {
+            self.service.wake([own], true);
+            return Ok(false);
+        }
+        let is_awaited = self.queue.feed().map_or(Ok(false), |feed| session.is_awaited(feed))?;
+        self.service.wake(is_awaited.then_some(Task::Processes), false);
+        Ok(!is_awaited)
+    }
+
+    fn tell(&self, load: &Load) {
+        self.has_failed.set(self.has_failed.get() || load.status == Status::Failed);
+        load.id.into_iter().for_each(&self.service.listener);
+        let is_trouble = load.status.needs_attention() || load.status == Status::Failed;
+        self.service.wake(is_trouble.then_some(Task::Review), true);
+    }
+}
+
+impl Service {
+    pub(super) fn perform(self: &Arc<Self>, task: &Task, project: &Project) -> Result<()> {
+        let mut report = Report::default();
+        match task {
+            Task::Look(source) => self.look(project, source),
+            Task::Work(queue) => self.work(project, queue),
+            Task::Dispatch => self.dispatch(project),
+            Task::Processes => {
+                let session = Session::open(project)?;
+                let queues = session.ledger.unfinished_queues()?;
+                let busy = queues.iter().filter(|(_, is_due)| *is_due).filter_map(|it| it.0.feed());
+                let busy: Vec<_> =
+                    busy.filter(|feed| project.enabled().any(|it| it.name() == *feed)).collect();
+                session.run_unless_busy(&busy, &mut report)?;
+                self.wake((!report.processes.is_empty()).then_some(Task::Dispatch), true);
+                Ok(())
+            }
+            Task::Review => {
+                Session::open(project)?.review(&mut report)?;
+                if report.unsent.is_empty() { Ok(()) } else { Err(Error::failed(RECORDED)) }
+            }
+            Task::Chores => {
+                Session::open(project)?.note_feeds()?;
+                let take_in = |tray: &Tray| tray.lock().and_then(|_lock| tray.take_in(project));
+                let taken: Vec<_> = Tray::all(project).iter().map(take_in).collect();
+                self.stir();
+                let session = Session::open(project)?;
+                let ends = [session.clear_pushed_files(), session.archive.sweep(), session.prune()];
+                taken.into_iter().chain(ends).collect()
+            }
+        }
+    }
+
+    fn dispatch(self: &Arc<Self>, project: &Project) -> Result<()> {
+        let queues = Session::open(project)?.ledger.unfinished_queues()?;
+        if !self.has_database() {
+            locked(&self.board).end_rests();
+            let feeds = project.enabled().map(|it| Task::Work(Queue::of_feed(it.name())));
+            self.wake(feeds, true);
+        }
+        let processes = (!project.processes.is_empty()).then_some(Task::Processes);
+        let loads = queues.into_iter().map(|(queue, _)| Task::Work(queue));
+        self.wake(loads.chain(processes).chain([Task::Review]), false);
+        Ok(())
+    }
+
+    fn work(self: &Arc<Self>, project: &Project, queue: &Queue) -> Result<()> {
+        let contract = match queue.feed().map(|feed| project.contract(feed)) {
+            None => None,
+            Some(Ok(contract)) if contract.is_enabled() => Some(contract),
+            Some(_) => return Ok(()),
+        };
+        let session = Session::open(project)?;
+        // Another process is at work on it, and the next look finds what that one leaves.
+        let Some(lease) = session.destination.lease(queue.as_str(), false)? else { return Ok(()) };
+        let round =
+            Round { service: self, queue, began: Instant::now(), has_failed: Cell::new(false) };
+        let turn = Turn { contract, retry: true, usher: Some(&round), ..Turn::default() };
+        session.work(queue, &*lease, turn, &mut Report::default())?;
+        contract.into_iter().for_each(|contract| self.look_again(contract));
+        self.wake((!project.processes.is_empty()).then_some(Task::Processes), false);
+        if round.has_failed.get() { Err(Error::failed(RECORDED)) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,91 @@
+//! Who a request is from, and the limit on failed sign-ins.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, header};
+
+use super::http::Peer;
+use super::{Server, locked};
+use crate::config::{Holder, Tokens};
+use crate::engine::{Fault, Rebuff};
+
+const WINDOW: Duration = Duration::from_secs(60);
+/// The most addresses that are remembered.
+const MOST_ADDRESSES: usize = 10_000;
+
+/// For each address: when its minute began, and its failures since.
+#[derive(Default)]
+pub struct Failures(Mutex<HashMap<IpAddr, (Instant, u32)>>);
+
+/// One customer has a whole IPv6 network.
+fn network(address: IpAddr) -> IpAddr {
+    match address {
+        IpAddr::V6(it) => Ipv6Addr::from_bits(it.to_bits() >> 64 << 64).into(),
+        other => other,
+    }
+}
+
+/// The rest of the `Authorization` header, if it has this scheme.
+pub fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
+    let (stated, rest) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    stated.eq_ignore_ascii_case(scheme).then_some(rest.trim())
+}
+
+/// Takes a time that says nothing of where they differ.
+pub fn is_same_secret(a: &str, b: &str) -> bool {
+    Tokens::hash(a) == Tokens::hash(b)
+}
+
+impl Server {
+    pub(super) fn check_not_barred(&self, address: IpAddr) -> Result<(), Rebuff> {
+        let failures = locked(&self.failures.0).get(&network(address)).copied();
+        let most = self.limits().failed_sign_ins.get().into();
+        match failures.is_some_and(|(since, count)| count >= most && since.elapsed() < WINDOW) {
+            true => Err(Fault::Barred.this_time(
+                "too many failed sign-ins (failed_sign_ins under [limits]); wait a minute",
+            )),
+            false => Ok(()),
+        }
+    }
+
+    /// Counts a failed sign-in, and gives the answer to it.
+    pub(super) fn turn_away(&self, address: IpAddr, why: &str) -> Rebuff {
+        if let Err(barred) = self.check_not_barred(address) {
+            return barred;
+        }
+        self.service.log("warning", format!("a sign-in from {address} failed: {why}"));
+        let mut failures = locked(&self.failures.0);
+        failures.retain(|_, (since, _)| since.elapsed() < WINDOW);
+        if failures.len() < MOST_ADDRESSES {
+            failures.entry(network(address)).or_insert((Instant::now(), 0)).1 += 1;
+        }
+        Fault::Stranger.because(why)
+    }
+
+    /// A good token passes even from a barred address. It cannot be guessed, and one broken job
+    /// must not shut out all who share its proxy.
+    pub(super) fn sign_in(&self, address: IpAddr, token: &str) -> Result<Holder, Rebuff> {
+        let holder = self.tokens.holder(&Tokens::hash(token));
+        holder.ok_or_else(|| self.turn_away(address, "the token is unknown or revoked"))
+    }
+}
+
+pub fn peer(parts: &Parts) -> IpAddr {
+    parts.extensions.get::<Peer>().map_or(Ipv6Addr::UNSPECIFIED.into(), |it| it.0)
+}
+
+impl FromRequestParts<Arc<Server>> for Holder {
+    type Rejection = Rebuff;
+
+    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Result<Self, Rebuff> {
+        let token = credentials(&parts.headers, "bearer");
+        let lacking =
+            || Fault::Stranger.because("the header `Authorization: Bearer TOKEN` is missing");
+        server.sign_in(peer(parts), token.ok_or_else(lacking)?)
+    }
+}

@@ -1,0 +1,128 @@
+//! Files by HTTP: whole, or in chunks.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Path, Query, State};
+use axum::http::{HeaderMap, header};
+use axum::response::Response;
+use serde::Deserialize;
+
+use super::Shared;
+use super::reply::pronounce;
+use crate::config::Holder;
+use crate::engine::{Fault, Push, Rebuff};
+use crate::model::protocol::{CHECKSUM_HEADER, CHUNK_BYTES, Received, Upload};
+use crate::server::body;
+
+#[derive(Deserialize)]
+pub struct Wishes {
+    wait: Option<u32>,
+    #[serde(default)]
+    again: bool,
+}
+
+impl Wishes {
+    fn patience(&self) -> Duration {
+        Duration::from_secs(self.wait.unwrap_or(600).into())
+    }
+}
+
+fn checksum(headers: &HeaderMap) -> Result<Option<u32>, Rebuff> {
+    let Some(stated) = headers.get(CHECKSUM_HEADER) else { return Ok(None) };
+    let digits = stated.to_str().unwrap_or("").trim().to_lowercase();
+    let parsed = u32::from_str_radix(digits.trim_start_matches("0x"), 16);
+    parsed
+        .map(Some)
+        .map_err(|_| Fault::Invalid.because("X-Checksum-CRC32 is not up to 8 hex digits"))
+}
+
+fn needed_checksum(headers: &HeaderMap) -> Result<u32, Rebuff> {
+    checksum(headers)?
+        .ok_or_else(|| Fault::Invalid.because("the header X-Checksum-CRC32 is missing"))
+}
+
+pub async fn file(
+    State(server): Shared,
+    who: Holder,
+    Path((name, file)): Path<(String, String)>,
+    Query(wishes): Query<Wishes>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Rebuff> {
+    let upload = Upload {
+        name,
+        file,
+        size: body::stated_size(&body),
+        again: wishes.again,
+        ..Upload::default()
+    };
+    let sender = who.clone();
+    let verdict = server.judge(wishes.patience(), move |project| {
+        project.feed_for(&sender, &upload.name)?;
+        // The rest of a file, which `curl -C` sends, must not pass for all of it.
+        if headers.contains_key(header::CONTENT_RANGE) {
+            return Err(Fault::Invalid.because("send the whole file; `loadgate upload` can resume"));
+        }
+        let push = Push {
+            who: &sender,
+            way: "HTTP",
+            upload: &upload,
+            crc32: checksum(&headers)?,
+            key: None,
+        };
+        project.receive(&push, &mut body::reader(body, project))
+    });
+    Ok(pronounce(&who, verdict.await?))
+}
+
+pub async fn begin(
+    State(server): Shared,
+    who: Holder,
+    Path(id): Path<String>,
+    body: Body,
+) -> Result<Json<Received>, Rebuff> {
+    server
+        .json(move |_, project| {
+            Ok(Received { received: project.begin_upload(&who, &id, &body::json(body, project)?)? })
+        })
+        .await
+}
+
+pub async fn chunk(
+    State(server): Shared,
+    who: Holder,
+    Path((id, offset)): Path<(String, u64)>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Received>, Rebuff> {
+    let place = (offset, needed_checksum(&headers)?);
+    server.json(move |_, project| {
+        // Bytes that do not compress grow a little.
+        let mut bytes = body::spool(body, project, (CHUNK_BYTES + (1 << 20), "the most for a chunk"))?;
+        let received = match headers.get(header::CONTENT_ENCODING) {
+            None => project.add_chunk(&who, &id, place, &mut bytes)?,
+            Some(encoding) if encoding == "zstd" => {
+                let mut unpacked = zstd::Decoder::new(bytes)?;
+                unpacked.window_log_max(23)?;
+                project.add_chunk(&who, &id, place, &mut unpacked)?
+            }
+            Some(_) => return Err(Fault::Invalid.because("a chunk's Content-Encoding is zstd or none")),
+        };
+        Ok(Received { received })
+    }).await
+}
+
+pub async fn finish(
+    State(server): Shared,
+    who: Holder,
+    Path(id): Path<String>,
+    Query(wishes): Query<Wishes>,
+    headers: HeaderMap,
+) -> Result<Response, Rebuff> {
+    let (sender, crc32) = (who.clone(), needed_checksum(&headers)?);
+    let verdict =
+        server.judge(wishes.patience(), move |project| project.finish_upload(&sender, &id, crc32));
+    Ok(pronounce(&who, verdict.await?))
+}

@@ -1,0 +1,73 @@
+//! What has become of things. A sender sees only its own.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::Response;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Shared;
+use super::reply::{answer, as_seen_by};
+use crate::config::Holder;
+use crate::engine::{Fault, Overview, Project, Rebuff};
+use crate::model::protocol::Verdict;
+use crate::model::{ErrorKind, LoadId, Result};
+
+#[derive(Serialize, JsonSchema)]
+pub struct Health {
+    /// Always `ok`: a restart would not bring a database back.
+    status: &'static str,
+    /// `up` or `down`, as of the last look.
+    database: &'static str,
+}
+
+pub async fn health(State(server): Shared) -> Json<Health> {
+    Json(Health {
+        status: "ok",
+        database: if server.service.has_database() { "up" } else { "down" },
+    })
+}
+
+/// A feed's trouble may name a host, or another sender's file.
+pub fn overview(project: &Project, who: &Holder) -> Result<Overview> {
+    let mut overview = project.status(false)?;
+    if !who.admin {
+        let own = project.remote_processes(who);
+        overview.processes.retain(|it| own.iter().any(|process| process.name == it.name));
+        overview.processes.iter_mut().for_each(|it| it.waiting_for.clear());
+        overview.feeds.retain(|it| project.may_reach(who, &it.name));
+        overview.feeds.iter_mut().filter(|it| it.state != "late").for_each(|it| it.reason = None);
+    }
+    Ok(overview)
+}
+
+pub async fn status(State(server): Shared, who: Holder) -> Result<Json<Overview>, Rebuff> {
+    server.json(move |_, project| Ok(overview(project, &who)?)).await
+}
+
+pub async fn load(
+    State(server): Shared,
+    who: Holder,
+    Path(id): Path<LoadId>,
+) -> Result<Response, Rebuff> {
+    server
+        .engine(move |_, project| {
+            let load = project.show(id).map_err(|error| match error.kind() {
+                ErrorKind::Config => Fault::Unknown.because(format!("there is no load {id}")),
+                _ => error.into(),
+            })?;
+            let is_own = match (&load.sender, &load.feed) {
+                (Some(sender), _) => *sender == who.name,
+                (None, feed) => feed.as_ref().is_some_and(|feed| project.may_reach(&who, feed)),
+            };
+            if !is_own && !who.admin {
+                return Err(Fault::Forbidden.because(format!("load {id} is not {}'s", who.name)));
+            }
+            Ok(answer(
+                StatusCode::OK,
+                &Verdict { loads: vec![as_seen_by(&who, load)], ..Verdict::default() },
+            ))
+        })
+        .await
+}

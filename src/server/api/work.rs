@@ -1,0 +1,50 @@
+//! The claims of remote processes.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Path, State};
+
+use super::Shared;
+use crate::config::Holder;
+use crate::engine::Rebuff;
+use crate::model::protocol::{Claim, Offer, Verdict};
+use crate::server::body;
+
+pub async fn claim(
+    State(server): Shared,
+    who: Holder,
+    body: Body,
+) -> Result<Json<Option<Claim>>, Rebuff> {
+    server
+        .json(move |_, project| {
+            project.claim_process(&who, &body::json::<Offer>(body, project)?.processes)
+        })
+        .await
+}
+
+pub async fn renew(
+    State(server): Shared,
+    who: Holder,
+    Path((name, claim)): Path<(String, String)>,
+) -> Result<Json<Verdict>, Rebuff> {
+    server
+        .json(move |_, project| {
+            project.report_process(&who, (&name, &claim), None).map(|()| Verdict::default())
+        })
+        .await
+}
+
+pub async fn report(
+    State(server): Shared,
+    who: Holder,
+    Path((name, claim)): Path<(String, String)>,
+    body: Body,
+) -> Result<Json<Verdict>, Rebuff> {
+    server
+        .json(move |server, project| {
+            project.report_process(&who, (&name, &claim), Some(&body::json(body, project)?))?;
+            server.service.stir();
+            Ok(Verdict::default())
+        })
+        .await
+}

@@ -1,0 +1,60 @@
+//! A request's body, for plain threads to read.
+
+use std::io::{self, Read, Seek};
+
+use axum::body::Body;
+use futures_util::StreamExt;
+use tempfile::SpooledTempFile;
+use tokio_util::io::{StreamReader, SyncIoBridge};
+
+use crate::engine::{Fault, Project, Rebuff};
+use crate::model::wording::count;
+
+/// Nothing is asked of the client before the first read, so a request can be turned away unsent.
+pub fn reader(body: Body, project: &Project) -> impl Read + use<> {
+    let idle = project.settings.limits.idle_timeout.0;
+    let pieces =
+        futures_util::stream::try_unfold(body.into_data_stream(), move |mut body| async move {
+            let silent = |_| {
+                io::Error::other("the connection was silent too long (idle_timeout under [limits])")
+            };
+            let piece = tokio::time::timeout(idle, body.next()).await.map_err(silent)?;
+            Ok::<_, io::Error>(
+                piece.transpose().map_err(io::Error::other)?.map(|piece| (piece, body)),
+            )
+        });
+    SyncIoBridge::new(StreamReader::new(Box::pin(pieces.fuse())))
+}
+
+/// The length that the request states, or else 0.
+pub fn stated_size(body: &Body) -> u64 {
+    axum::body::HttpBody::size_hint(body).lower()
+}
+
+/// All of it, on disk unless it is small. `limit` is what an error calls `most`.
+pub fn spool(
+    body: Body,
+    project: &Project,
+    (most, limit): (u64, &str),
+) -> Result<SpooledTempFile, Rebuff> {
+    let too_large =
+        || Fault::TooLarge.because(format!("it is past {} ({limit})", count(most, "byte")));
+    if stated_size(&body) > most {
+        return Err(too_large());
+    }
+    let (mut file, mut bytes) =
+        (tempfile::spooled_tempfile(256 << 10), reader(body, project).take(most + 1));
+    let copied = io::copy(&mut io::BufReader::with_capacity(128 << 10, &mut bytes), &mut file);
+    match copied
+        .map_err(|error| Fault::Invalid.this_time(format!("its bytes did not all come: {error}")))?
+    {
+        size if size > most => Err(too_large()),
+        _ => Ok(file.rewind().map(|()| file)?),
+    }
+}
+
+pub fn json<T: serde::de::DeserializeOwned>(body: Body, project: &Project) -> Result<T, Rebuff> {
+    let text = io::BufReader::new(spool(body, project, (1 << 20, "the most for JSON"))?);
+    serde_json::from_reader(text)
+        .map_err(|error| Fault::Invalid.because(format!("its JSON is wrong: {error}")))
+}

@@ -1,0 +1,65 @@
+//! The server's certificate, which is read again when it has been renewed.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::TlsAcceptor;
+
+use super::locked;
+use crate::engine::Project;
+use crate::model::{Error, Result};
+
+pub struct Certificate {
+    /// The chain, and then the key.
+    files: [PathBuf; 2],
+    current: Mutex<([Option<SystemTime>; 2], TlsAcceptor)>,
+}
+
+fn modified(files: &[PathBuf; 2]) -> [Option<SystemTime>; 2] {
+    files.each_ref().map(|file| fs_err::metadata(file).and_then(|it| it.modified()).ok())
+}
+
+fn read([chain, key]: &[PathBuf; 2]) -> Result<TlsAcceptor> {
+    let builder = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::ring::default_provider().into(),
+    );
+    let unfit = |file: &PathBuf, cause| {
+        Error::config(format!("{} cannot be read as PEM: {cause}", file.display()))
+    };
+    let certificates = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect);
+    let config = builder
+        .with_safe_default_protocol_versions()
+        .map_err(Error::failed)?
+        .with_no_client_auth()
+        .with_single_cert(
+            certificates.map_err(|cause| unfit(chain, cause))?,
+            PrivateKeyDer::from_pem_file(key).map_err(|cause| unfit(key, cause))?,
+        );
+    let unpaired =
+        |cause| Error::config(format!("`tls_cert` and `tls_key` are not a pair: {cause}"));
+    Ok(Arc::new(config.map_err(unpaired)?).into())
+}
+
+impl Certificate {
+    pub fn of(project: &Project) -> Result<Option<Self>> {
+        let server = &project.settings.server;
+        let (Some(chain), Some(key)) = (&server.tls_cert, &server.tls_key) else { return Ok(None) };
+        let files = [chain.value(&project.vault)?, key.value(&project.vault)?]
+            .map(|it| project.folder.join(it));
+        Ok(Some(Self { current: Mutex::new((modified(&files), read(&files)?)), files }))
+    }
+
+    /// The last good pair stays in use while a new one is half written.
+    pub fn acceptor(&self) -> TlsAcceptor {
+        let (mut current, now) = (locked(&self.current), modified(&self.files));
+        if current.0 != now
+            && let Ok(renewed) = read(&self.files)
+        {
+            *current = (now, renewed);
+        }
+        current.1.clone()
+    }
+}

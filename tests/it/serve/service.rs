@@ -1,0 +1,117 @@
+//! The service: what it does unasked, and what it outlives.
+
+use crate::support::*;
+
+on_every_destination!(
+    a_dropped_file_is_loaded_moved_and_followed_by_its_process,
+    a_long_load_holds_up_no_look_request_or_command,
+    an_acknowledged_file_loads_once_after_a_kill,
+);
+
+fn a_dropped_file_is_loaded_moved_and_followed_by_its_process(site: &Site) {
+    site.feed("replace", "files.after_load = { move = 'done' }");
+    site.execute("create table sums (qty bigint)");
+    site.write(
+        "processes/sum.toml",
+        "after = 't'\nsql = 'insert into sums select sum(qty) from t'",
+    );
+    site.deliver("a.csv", A);
+    site.deliver("b.csv", B);
+    let mut served = site.serve("");
+    eventually(|| {
+        site.files("inbox") == ["done/a.csv", "done/b.csv"]
+            && site.rows("select * from sums").len() == 2
+    });
+    assert_eq!(site.rows("select * from sums order by 1"), ["12", "17"]);
+    assert_eq!(served.terminate(), Some(0));
+    mentions(served.log(), &["no admin yet", "b.csv", "stopped"]);
+}
+
+fn a_long_load_holds_up_no_look_request_or_command(site: &Site) {
+    site.feed("append", "");
+    let mut served = site.serve("");
+    served.restart("table.leased=wait");
+    assert_eq!(served.verdict("a.csv?wait=0", A), "202 pending");
+    eventually(|| served.log().contains("waiting at"));
+    site.deliver("b.csv", B);
+    site.comes_to(&["pending", "pending"]);
+    assert_eq!(answer(served.request("GET /healthz")).1["database"], "up");
+    assert_eq!(answer(served.as_acme("GET /api/v1/status")).1["feeds"][0]["name"], "t");
+    site.load("other.txt", A, "", "published");
+    served.release();
+    site.comes_to(&["published"; 3]);
+}
+
+fn an_acknowledged_file_loads_once_after_a_kill(site: &Site) {
+    site.feed("append", "");
+    let mut served = site.serve("");
+    for (n, failpoint) in
+        ["table.leased", "stage.finished", "publish.receipted", "publish.committed"]
+            .iter()
+            .enumerate()
+    {
+        served.restart(&format!("{failpoint}=wait"));
+        assert!(served.put(&format!("{n}.csv?wait=0"), &format!("id,qty\n{n},1\n")).0 < 300);
+        eventually(|| served.log().contains("waiting at"));
+        served.restart("");
+        site.comes_to(&vec!["published"; n + 1]);
+    }
+    assert_eq!(site.table(), ["0|1", "1|1", "2|1", "3|1"]);
+}
+
+#[test]
+fn an_edit_is_taken_up_and_a_broken_one_leaves_the_last_good_in_use() {
+    let site = Site::new();
+    site.feed("append", "");
+    let served = site.serve("");
+    assert_eq!(served.verdict("a.csv", "id,qty\n1,x\n"), "422 held");
+    site.feed("append", "format.null = ['x']");
+    site.comes_to(&["published"]);
+
+    site.feed("append", "format.nul = ['x']");
+    site.write("loadgate.toml", "[sendres");
+    eventually(|| {
+        ["feeds/t.toml", "loadgate.toml"]
+            .iter()
+            .all(|it| served.log().contains(&format!("last good {it}")))
+    });
+    assert_eq!(served.verdict("b.csv", "id,qty\n2,x\n"), "200 published");
+    mentions(answer(served.as_acme("GET /metrics")).1, &["loadgate_broken_edits 2"]);
+}
+
+#[test]
+fn it_outlives_its_database() {
+    let server = Server::start("");
+    let site = Site::on(&server);
+    site.feed("append", "");
+    let served = site.serve("");
+    assert_eq!(served.verdict("a.csv", A), "200 published");
+    server.run("pg_ctl -D data -m immediate -w stop");
+    eventually(|| answer(served.request("GET /healthz")).1["database"] == "down");
+    let (status, body) = served.put("b.csv", B);
+    assert!(status == 503 && !body.to_string().contains("127.0.0.1"), "{status} {body}");
+    site.deliver("c.csv", "id,qty\n9,9\n");
+    server.run("pg_ctl -D data -l log -w start");
+    site.comes_to(&["published"; 2]);
+    assert_eq!(served.verdict("b.csv", B), "200 published");
+}
+
+#[test]
+fn a_failed_load_is_tried_again_and_a_missed_deadline_is_alerted() {
+    let site = Site::new();
+    site.feed("append", "");
+    site.named_feed("u", "append", "files.pattern = 'u.txt'\nschedule.due = '* * * * *'");
+    let mut served = site.serve("[[alerts]]\ncommand = ['sh', '-c', 'cat >> alerts']");
+    served.restart("stage.finished=1*return");
+    let (status, body) = served.put("a.csv", A);
+    assert!(status == 503 && !body.to_string().contains("injected"), "{status} {body}");
+    site.comes_to(&["published"]);
+    eventually(|| fs_err::read_to_string(site.path("alerts")).is_ok_and(|it| it.contains("late")));
+}
+
+#[test]
+fn a_taken_port_is_named() {
+    let site = Site::new();
+    let _served = site.serve("");
+    mentions(site.call("serve", 1).stderr, &["cannot listen on 127.0.0.1", "`listen`"]);
+}

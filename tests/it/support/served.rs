@@ -1,0 +1,185 @@
+//! A running `loadgate serve`, and short ways to call it.
+
+use std::process::{Child, Command, Stdio};
+
+use reqwest::blocking::{Client, RequestBuilder};
+use serde_json::Value;
+
+use super::{Ran, Site, eventually, free_port, text};
+
+pub const ACME: &str =
+    "[senders.acme]\nfeeds = 't*'\ntables = 'stg_*'\npurge = true\nemails = '*@acme.example'\n";
+
+pub struct Served<'a> {
+    pub site: &'a Site,
+    pub port: u16,
+    pub sftp_port: u16,
+    /// The sender acme's.
+    pub token: String,
+    child: Option<Child>,
+}
+
+impl Site {
+    /// `toml` follows the sender acme's keys in `loadgate.toml`. It may start with more of them.
+    pub fn serve(&self, toml: &str) -> Served<'_> {
+        let mut served = Served {
+            site: self,
+            port: free_port(),
+            sftp_port: free_port(),
+            token: String::new(),
+            child: None,
+        };
+        served.configure(toml);
+        served.token = self.token("acme");
+        served.start("");
+        served
+    }
+
+    pub fn token(&self, args: &str) -> String {
+        self.call(&format!("token add {args}"), 0).stdout.trim().to_owned()
+    }
+
+    /// Waits until the ledger's loads have these statuses.
+    #[track_caller]
+    pub fn comes_to(&self, statuses: &[&str]) {
+        let (began, mut found) = (std::time::Instant::now(), Vec::new());
+        eventually(|| {
+            found = self.statuses("history", 0);
+            found == statuses || began.elapsed().as_secs() > 40
+        });
+        assert_eq!(found, statuses, "{}", self.call("trace", 0).stdout);
+    }
+}
+
+/// The status, and the body as JSON or else as a string.
+pub fn answer(request: RequestBuilder) -> (u16, Value) {
+    let reply = request.send().unwrap();
+    let (status, body) = (reply.status().as_u16(), reply.text().unwrap());
+    (status, serde_json::from_str(&body).unwrap_or(body.into()))
+}
+
+impl Served<'_> {
+    pub fn configure(&self, toml: &str) {
+        let Self { port, sftp_port, .. } = self;
+        let server = format!(
+            "[server]\nlisten = '127.0.0.1:{port}'\nsftp_listen = '127.0.0.1:{sftp_port}'\npoll_seconds = 0.2"
+        );
+        self.site.settings(&format!("{ACME}{toml}\n{server}"));
+    }
+
+    pub fn start(&mut self, failpoints: &str) {
+        let log = fs_err::File::create(self.site.path("serve.log")).unwrap().into_parts().0;
+        let mut command = self.site.command("serve");
+        command
+            .env("FAILPOINTS", failpoints)
+            .stdin(Stdio::piped())
+            .stdout(log.try_clone().unwrap())
+            .stderr(log);
+        self.child = Some(command.spawn().unwrap());
+        eventually(|| self.log().contains("Serving") || self.has_ended());
+        assert!(self.log().contains("Serving"), "{}", self.log());
+    }
+
+    pub fn log(&self) -> String {
+        fs_err::read_to_string(self.site.path("serve.log")).unwrap()
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.as_mut().unwrap().try_wait().unwrap().is_some()
+    }
+
+    /// Lets it go on from every failpoint at which it waits.
+    pub fn release(&mut self) {
+        self.child.as_mut().unwrap().stdin.take();
+    }
+
+    pub fn kill(&mut self) {
+        if let Some(mut child) = self.child.take() {
+            let _ = (child.kill(), child.wait());
+        }
+    }
+
+    pub fn restart(&mut self, failpoints: &str) {
+        self.kill();
+        self.start(failpoints);
+    }
+
+    /// Sends SIGTERM, and gives the exit code.
+    pub fn terminate(&mut self) -> Option<i32> {
+        let mut child = self.child.take().unwrap();
+        Ran::of(Command::new("sh").args(["-c", &format!("kill {}", child.id())])).exits(0);
+        child.wait().unwrap().code()
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    /// `line` is like `GET /healthz`. It has no token.
+    pub fn request(&self, line: &str) -> RequestBuilder {
+        #[allow(deprecated, reason = "the program uses it")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let (method, path) = line.split_once(' ').unwrap();
+        let client = Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .redirect(reqwest::redirect::Policy::none());
+        client.timeout(None).build().unwrap().request(method.parse().unwrap(), self.url() + path)
+    }
+
+    pub fn as_acme(&self, line: &str) -> RequestBuilder {
+        self.request(line).bearer_auth(&self.token)
+    }
+
+    /// Delivers a file to the feed `t`.
+    pub fn put(&self, name: &str, content: &str) -> (u16, Value) {
+        answer(self.as_acme(&format!("PUT /api/v1/feeds/t/files/{name}")).body(content.to_owned()))
+    }
+
+    /// The status of the reply, and that of its load.
+    pub fn verdict(&self, name: &str, content: &str) -> String {
+        let (status, body) = self.put(name, content);
+        format!("{status} {}", text(&body["loads"][0]["status"]))
+    }
+
+    /// A command of acme's, which calls this server.
+    pub fn client(&self, args: &str) -> Command {
+        let mut command = self.site.command(args);
+        command
+            .env("LOADGATE_SERVER", self.url())
+            .env("LOADGATE_TOKEN", &self.token)
+            .env("NO_PROXY", "*");
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    #[track_caller]
+    pub fn call(&self, args: &str, exit: i32) -> Ran {
+        Ran::of(&mut self.client(args)).exits(exit)
+    }
+
+    /// Runs a script in the project's folder, with `$TOKEN`, `$PORT` and `$SFTP_PORT`.
+    pub fn shell(&self, script: &str) -> Ran {
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-ec", script])
+            .current_dir(self.site.path(""))
+            .env("HOME", self.site.path("home"))
+            .env("NO_PROXY", "*");
+        Ran::of(
+            shell
+                .env("TOKEN", &self.token)
+                .env("PORT", self.port.to_string())
+                .env("SFTP_PORT", self.sftp_port.to_string()),
+        )
+    }
+}
+
+impl Drop for Served<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.log());
+        }
+        self.kill();
+    }
+}

@@ -71,7 +71,9 @@ impl Worker {
                 Ok(None) => self.rest(POLL),
                 Err(error) if once || error.kind() != ErrorKind::Failed => return Err(error),
                 Err(error) => {
-                    (failures == 1).then(|| tell(Err(error))).unwrap_or(());
+                    if failures == 1 {
+                        tell(Err(error));
+                    }
                     self.rest(pause(failures));
                 }
             }

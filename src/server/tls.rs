@@ -23,6 +23,7 @@ fn modified(files: &[PathBuf; 2]) -> [Option<SystemTime>; 2] {
 }
 
 fn read([chain, key]: &[PathBuf; 2]) -> Result<TlsAcceptor> {
+    #[allow(deprecated, reason = "the other provider takes minutes to build, and needs CMake")]
     let builder = rustls::ServerConfig::builder_with_provider(
         rustls::crypto::ring::default_provider().into(),
     );

@@ -52,9 +52,7 @@ impl Board {
         let has_room = self.running.iter().filter(|it| is_load(it)).count() < jobs;
         let can_start = |it: &Task| !self.running.contains(it) && (has_room || !is_load(it));
         let index = self.wanted.iter().position(can_start).filter(|_| !self.stopping)?;
-        self.wanted
-            .shift_remove_index(index)
-            .inspect(|task| drop(self.running.insert(task.clone())))
+        self.wanted.shift_remove_index(index).inspect(|task| self.running.extend([task.clone()]))
     }
 
     /// Says whether the error is news. After each one the task rests twice as long.

@@ -80,9 +80,10 @@ impl Server {
         work: impl FnOnce(&Self, &Project) -> Result<T, Rebuff> + Send + 'static,
     ) -> Result<T, Rebuff> {
         let done = self.blocking(work).await;
-        done.inspect_err(|it| {
-            it.fault.is_none().then(|| self.service.log("error", &it.error)).unwrap_or(())
-        })
+        if let Err(Rebuff { fault: None, error }) = &done {
+            self.service.log("error", error);
+        }
+        done
     }
 
     pub(super) async fn json<T: Send + 'static>(

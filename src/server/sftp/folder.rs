@@ -27,7 +27,11 @@ impl Place {
     pub fn of(path: &str) -> Result<Self> {
         let mut parts = Vec::new();
         for part in path.split('/').filter(|it| !matches!(*it, "" | ".")) {
-            if part == ".." { drop(parts.pop()) } else { parts.push(part) }
+            if part == ".." {
+                parts.pop();
+            } else {
+                parts.push(part);
+            }
         }
         let is_odd = |c: char| c.is_control() || c == '\\' || cfg!(windows) && c == ':';
         match parts.len() > MOST_DEPTH || path.contains(is_odd) {

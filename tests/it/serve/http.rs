@@ -137,16 +137,16 @@ fn connections_and_failed_sign_ins_are_limited() {
 }
 
 #[test]
-fn a_pushed_file_waits_for_its_marker() {
+fn a_pushed_set_waits_for_its_marker() {
     let site = Site::new();
-    site.feed("append", "files.marker = '{stem}.done'");
+    site.feed("append", &format!("{DATED}\nfiles.marker = 't_{{%Y%m%d}}.done'"));
     let served = site.serve("");
-    let (status, body) = served.put("a.csv", A);
+    let (status, body) = served.put("t_20260301.csv", A);
     assert_eq!(
         (status, text(&body["waiting"][0]["reason"])),
-        (202, "waiting for its marker a.done".into())
+        (202, "waiting for its marker t_20260301.done".into())
     );
-    assert_eq!(served.verdict("a.done", ""), "200 published");
+    assert_eq!(served.verdict("t_20260301.done", ""), "200 published");
 }
 
 #[test]

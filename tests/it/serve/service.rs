@@ -30,7 +30,7 @@ fn a_dropped_file_is_loaded_moved_and_followed_by_its_process(site: &Site) {
 fn a_long_load_holds_up_no_look_request_or_command(site: &Site) {
     site.feed("append", "");
     let mut served = site.serve("");
-    served.restart("table.leased=wait");
+    served.restart("table.leased=return(wait)");
     assert_eq!(served.verdict("a.csv?wait=0", A), "202 pending");
     eventually(|| served.log().contains("waiting at"));
     site.deliver("b.csv", B);
@@ -50,7 +50,7 @@ fn an_acknowledged_file_loads_once_after_a_kill(site: &Site) {
             .iter()
             .enumerate()
     {
-        served.restart(&format!("{failpoint}=wait"));
+        served.restart(&format!("{failpoint}=return(wait)"));
         assert!(served.put(&format!("{n}.csv?wait=0"), &format!("id,qty\n{n},1\n")).0 < 300);
         eventually(|| served.log().contains("waiting at"));
         served.restart("");

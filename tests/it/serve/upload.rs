@@ -75,7 +75,7 @@ fn a_retry_after_a_kill_of_the_server_loads_once(site: &Site) {
     for (n, failpoint) in
         ["archive.synced", "arrival.recorded", "publish.committed"].iter().enumerate()
     {
-        served.restart(&format!("{failpoint}=kill"));
+        served.restart(&format!("{failpoint}=return(kill)"));
         let upload = served.client("upload stg_a=a.txt").spawn().unwrap();
         eventually(|| served.has_ended());
         served.restart("");
@@ -130,7 +130,7 @@ fn a_client_that_is_killed_as_it_waits_does_not_load_twice() {
     site.execute(TABLE);
     site.write("a.txt", "1|nut|\n");
     let mut served = site.serve("");
-    served.restart("table.leased=wait");
+    served.restart("table.leased=return(wait)");
     let mut upload = served.client("upload stg_a=a.txt").spawn().unwrap();
     eventually(|| served.log().contains("waiting at"));
     upload.kill().and_then(|()| upload.wait()).unwrap();

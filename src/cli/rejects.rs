@@ -1,18 +1,19 @@
 //! `rejects`: every rejected row, streamed, as CSV or JSON.
 
-use std::borrow::Cow;
 use std::io::{BufWriter, ErrorKind, Write};
 
 use super::output::Output;
-use crate::write::defused;
-use crate::{Error, Project, Reject, Result};
+use crate::{Error, Project, Result};
 
 pub fn print(project: &Project, id: i64, out: &Output) -> Result<()> {
     // Nothing is printed for a load that does not exist.
     project.show(id)?;
     let mut stdout = Watched { inner: BufWriter::new(std::io::stdout().lock()), gone: false };
-    let printed =
-        if out.json { json(project, id, &mut stdout) } else { csv(project, id, &mut stdout) };
+    let printed = if out.json {
+        json(project, id, &mut stdout)
+    } else {
+        project.write_rejects(id, &mut stdout)
+    };
     let printed = printed.and_then(|()| Ok(stdout.flush()?));
     if stdout.gone { Ok(()) } else { printed }
 }
@@ -25,27 +26,6 @@ fn json(project: &Project, id: i64, out: &mut impl Write) -> Result<()> {
         serde_json::to_writer(&mut *out, reject).map_err(Error::failed)
     })?;
     Ok(writeln!(out, "\n]}}")?)
-}
-
-fn csv(project: &Project, id: i64, out: &mut impl Write) -> Result<()> {
-    let mut csv = csv::Writer::from_writer(out);
-    csv.write_record(["file", "line", "column", "value", "reason", "row"])
-        .map_err(Error::failed)?;
-    project.rejects(id, &mut |Reject { file, line, column, value, reason, row }| {
-        let (line, [column, value]) =
-            (line.to_string(), [column, value].map(|it| it.as_deref().unwrap_or("")));
-        // A spreadsheet that expects semicolons or tabs would start a cell after each.
-        let pieces = |text: &str| text.split_inclusive([';', '\t']).map(safe).collect::<String>();
-        csv.write_record([file, &line, column, value, reason, row].map(pieces))
-            .map_err(Error::failed)
-    })?;
-    Ok(csv.flush()?)
-}
-
-fn safe(piece: &str) -> Cow<'_, str> {
-    let bare = piece.trim_end_matches([';', '\t']);
-    let is_number = bare.replace(',', ".").parse::<f64>().is_ok_and(f64::is_finite);
-    if is_number || bare.is_empty() { piece.into() } else { defused(piece) }
 }
 
 /// Notices when the reader has gone, as `head` does, which is not an error.

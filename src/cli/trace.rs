@@ -90,6 +90,7 @@ pub fn perform(args: TraceArgs, project: &Project, out: &Output) -> Result<()> {
         text: args.grep,
         only_trouble: args.trouble,
         after_id: 0,
+        before_id: None,
         last: args.last.into(),
     };
     let mut notes = project.trace(&filter)?;

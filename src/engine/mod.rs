@@ -9,8 +9,10 @@ mod adhoc;
 mod alerts;
 mod arrivals;
 mod assess;
+mod browse;
 mod checks;
 mod deadlines;
+mod draft;
 mod dry_run;
 mod export;
 mod faults;
@@ -31,6 +33,7 @@ mod publish;
 mod push;
 mod queue;
 mod recall;
+mod rejects;
 mod replay;
 mod report;
 mod rollback;
@@ -46,6 +49,8 @@ mod tidy;
 mod trace;
 mod validate;
 
+pub use browse::Grid;
+pub use draft::{Answers, Draft, Field, Preview, Specimen};
 pub use export::ExportOptions;
 pub use load::LoadOptions;
 pub use processes::{ProcessRun, variables as process_variables};
@@ -55,7 +60,8 @@ pub use push::{Fault, Letter, Push, Rebuff, Receipt, Tray};
 pub use report::{Late, Report};
 pub use run::RunOptions;
 pub use service::Service;
-pub use status::{FeedStatus, Overview, ProcessStatus};
+pub use session::Visit;
+pub use status::{FeedStatus, Overview, ProcessStatus, Reach};
 
 pub use settle::Ruling;
 

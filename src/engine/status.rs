@@ -48,7 +48,7 @@ pub struct Overview {
     pub unmatched: Vec<Unmatched>,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct Unmatched {
     pub source: String,
     pub file: String,
@@ -66,6 +66,16 @@ pub struct ProcessStatus {
     pub last_run_at: Option<Timestamp>,
 }
 
+/// How far `status` looks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Ledger,
+    /// And at the files that senders have pushed.
+    Trays,
+    /// And at every source, which may be slow.
+    Sources,
+}
+
 impl Overview {
     pub fn needs_attention(&self) -> bool {
         self.feeds.iter().any(FeedStatus::needs_attention)
@@ -74,8 +84,7 @@ impl Overview {
 }
 
 impl Project {
-    /// Without `look`, it goes by the ledger alone, and asks no source.
-    pub(crate) fn status(&self, look: bool) -> Result<Overview> {
+    pub(crate) fn status(&self, reach: Reach) -> Result<Overview> {
         let visit = Visit::open(self)?;
         let (ledger, mut overview) = (visit.ledger.as_ref(), Overview::default());
         let mut records = ledger.map(Ledger::feeds).transpose()?.unwrap_or_default();
@@ -90,14 +99,15 @@ impl Project {
         for (name, process) in &self.processes {
             overview.processes.push(self.process_status(ledger, name, process)?);
         }
-        let sound: Vec<_> = self.feeds.values().flatten().filter(|_| look).collect();
+        let sound: Vec<_> =
+            self.feeds.values().flatten().filter(|_| reach == Reach::Sources).collect();
         let listings = Listings::take(self, &sound);
         for contract in sound.into_iter().filter(|it| self.lint_source(it).is_ok()) {
             listings.of(contract).map_or(Ok(()), |listing| {
                 self.survey_source(ledger, contract, listing, &mut overview)
             })?;
         }
-        for tray in Tray::all(self).iter().filter(|_| look) {
+        for tray in Tray::all(self).iter().filter(|_| reach != Reach::Ledger) {
             let listing = tray.listing()?;
             for contract in tray.feeds(self) {
                 self.survey_markers(ledger, contract, &listing, &mut overview)?;
@@ -196,7 +206,7 @@ impl Project {
         Ok(())
     }
 
-    fn survey_source(
+    pub(super) fn survey_source(
         &self,
         ledger: Option<&Ledger>,
         contract: &Contract,

@@ -132,10 +132,20 @@ params![id, to_json(&entry.arrived)?, &entry.contract, &load.table, load.rows_re
             params![file, *line, column.as_ref(), value.as_ref(), reason, row].to_vec()
         };
         let check = |check: &CheckResult| {
-            params![&check.name, i64::from(check.passed), &check.detail].to_vec()
+            Ok(params![
+                &check.name,
+                i64::from(check.passed),
+                &check.detail,
+                to_json(&check.figures)?
+            ]
+            .to_vec())
         };
         self.replace_rows("_loadgate_rejects", id, rejects.iter().map(reject).collect())?;
-        self.replace_rows("_loadgate_checks", id, load.checks.iter().map(check).collect())
+        self.replace_rows(
+            "_loadgate_checks",
+            id,
+            load.checks.iter().map(check).collect::<Result<_>>()?,
+        )
     }
 
     /// None for a load whose rows were never all read.
@@ -295,11 +305,17 @@ params![id, to_json(&entry.arrived)?, &entry.contract, &load.table, load.rows_re
         if load.rows_rejected > 0 {
             load.rejects = self.rejects(id, Load::REJECTS_SHOWN as u64)?;
         }
-        let select =
-            "SELECT name, passed, detail FROM _loadgate_checks WHERE load_id = $1 ORDER BY number";
-        let check =
-            |row: &Row| CheckResult { name: row.text(0), passed: row.flag(1), detail: row.text(2) };
-        load.checks = self.sql.query(select, params![id])?.iter().map(check).collect();
+        let select = "SELECT name, passed, detail, figures FROM _loadgate_checks WHERE load_id = $1 ORDER BY number";
+        let check = |row: &Row| {
+            Ok(CheckResult {
+                name: row.text(0),
+                passed: row.flag(1),
+                detail: row.text(2),
+                figures: from_json(&row.text(3))?,
+            })
+        };
+        load.checks =
+            self.sql.query(select, params![id])?.iter().map(check).collect::<Result<_>>()?;
         Ok(load)
     }
 

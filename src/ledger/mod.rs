@@ -3,6 +3,7 @@
 //! Its tables are private and carry a format version. Its views are public.
 
 mod alerts;
+mod browse;
 mod entry;
 mod feeds;
 mod loads;
@@ -20,6 +21,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::alerts::Raised;
+pub use self::browse::Sift;
 pub use self::entry::{Arrived, AsRead, Entry, Pushed, Queue};
 pub use self::feeds::{FeedRecord, Seen};
 pub use self::loads::Reach;

@@ -48,6 +48,7 @@ CREATE TABLE _loadgate_loads (
 );
 CREATE INDEX _loadgate_loads_by_verdict ON _loadgate_loads (queue, verdict_order)
     WHERE verdict_order IS NOT NULL;
+CREATE INDEX _loadgate_loads_by_queue ON _loadgate_loads (queue, id);
 CREATE INDEX _loadgate_loads_by_end ON _loadgate_loads (queue, finished_at);
 CREATE INDEX _loadgate_loads_by_status ON _loadgate_loads (queue, status, file_time);
 CREATE INDEX _loadgate_loads_unfinished ON _loadgate_loads (queue) WHERE status IN ('pending', 'failed');
@@ -81,6 +82,8 @@ CREATE TABLE _loadgate_checks (
     name TEXT NOT NULL,
     passed BIGINT NOT NULL,
     detail TEXT NOT NULL,
+    -- Its figures, in all and by group.
+    figures TEXT NOT NULL,
     PRIMARY KEY (load_id, number)
 );
 
@@ -144,6 +147,7 @@ CREATE TABLE _loadgate_trace (
     run_id BIGINT,
     message TEXT NOT NULL
 );
+CREATE INDEX _loadgate_trace_by_run ON _loadgate_trace (run_id) WHERE run_id IS NOT NULL;
 CREATE INDEX _loadgate_trace_by_age ON _loadgate_trace (written);
 
 -- An alert is kept while its trouble lasts, and until every channel has had it.

@@ -18,7 +18,7 @@ pub struct Note {
     pub at: Timestamp,
     /// `info`, `warning` or `error`.
     pub level: String,
-    /// `arrival`, `load`, `source`, `process`, `output`, `alert`, `mail`, `service` or `note`.
+    /// `arrival`, `load`, `source`, `process`, `output`, `alert`, `mail`, `service`, `page` or `note`.
     pub step: String,
     pub feed: Option<String>,
     pub process: Option<String>,
@@ -38,6 +38,7 @@ pub struct Filter {
     pub text: Option<String>,
     pub only_trouble: bool,
     pub after_id: i64,
+    pub before_id: Option<i64>,
     pub last: u64,
 }
 
@@ -85,17 +86,16 @@ impl Ledger {
 
     /// The last that pass the filter, oldest first.
     pub fn notes(&self, filter: &Filter) -> Result<Vec<Note>> {
-        let Filter { name, load_id, run_id, since, text, only_trouble, after_id, last } = filter;
-        let text = text
-            .as_ref()
-            .map(|it| format!("%{}%", it.replace('!', "!!").replace('%', "!%").replace('_', "!_")));
+        let Filter { name, load_id, run_id, since, text, only_trouble, after_id, before_id, last } =
+            filter;
+        let text = text.as_deref().map(super::browse::containing);
         // The empty piece of `message` gives the pattern its collation, and so the same lower case.
         let rows = self.sql.query(
             "SELECT id, at, level, step, feed, process, load_id, run_id, message FROM _loadgate_trace
-             WHERE id > $1 AND ($2 = '' OR $2 IN (feed, process)) AND ($3 = 0 OR load_id = $3) AND ($4 = 0 OR run_id = $4)
+             WHERE id > $1 AND id < $9 AND ($2 = '' OR $2 IN (feed, process)) AND ($3 = 0 OR load_id = $3) AND ($4 = 0 OR run_id = $4)
                  AND at >= $5 AND ($6 = '' OR lower(message) LIKE lower($6 || substr(message, 1, 0)) ESCAPE '!') AND ($7 = 0 OR level <> 'info')
              ORDER BY id DESC LIMIT $8",
-            params![*after_id, name.as_deref().unwrap_or(""), load_id.unwrap_or(0), run_id.unwrap_or(0), since.map(|it| it.to_string()).unwrap_or_default(), text.unwrap_or_default(), i64::from(*only_trouble), *last],
+            params![*after_id, name.as_deref().unwrap_or(""), load_id.unwrap_or(0), run_id.unwrap_or(0), since.map(|it| it.to_string()).unwrap_or_default(), text.unwrap_or_default(), i64::from(*only_trouble), *last, before_id.unwrap_or(i64::MAX)],
         )?;
         let note = |row: &Row| Note {
             id: row.integer(0).unwrap_or(0),

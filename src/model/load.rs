@@ -173,6 +173,22 @@ pub struct CheckResult {
     pub passed: bool,
     /// The figures that it was judged on.
     pub detail: String,
+    /// For a count or a sum: those of the whole load, and then of its most telling groups.
+    #[serde(skip)]
+    pub(crate) figures: Vec<Figure>,
+}
+
+/// One line of a check's figures, spelled for a person.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Figure {
+    /// Empty for the whole load.
+    pub group: String,
+    pub before: Option<String>,
+    pub now: Option<String>,
+    pub change: Option<String>,
+    /// None where the limits are for the groups.
+    pub limit: Option<String>,
+    pub passed: bool,
 }
 
 /// How often one rule fired on one load.

@@ -19,7 +19,7 @@ pub use column::{Capacity, Column, ColumnType, KnownColumn};
 pub use delivery::{Delivered, Moment, NameFacts};
 pub(crate) use error::failpoint;
 pub use error::{Error, ErrorKind, Result};
-pub use load::{CheckResult, Load, LoadId, Member, Reject, RuleCount, Status};
+pub use load::{CheckResult, Figure, Load, LoadId, Member, Reject, RuleCount, Status};
 pub use name::{TableName, distinct_names, match_key, snake_case};
 pub use sum::{Sum, plain_digits};
 pub use undo::{Undo, Written};

@@ -3,7 +3,8 @@
 use std::io::{self, Read, Seek};
 
 use axum::body::Body;
-use futures_util::StreamExt;
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
 use tempfile::SpooledTempFile;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
@@ -12,6 +13,13 @@ use crate::model::wording::count;
 
 /// Nothing is asked of the client before the first read, so a request can be turned away unsent.
 pub fn reader(body: Body, project: &Project) -> impl Read + use<> {
+    SyncIoBridge::new(StreamReader::new(Box::pin(pieces(body, project))))
+}
+
+pub fn pieces(
+    body: Body,
+    project: &Project,
+) -> impl Stream<Item = io::Result<Bytes>> + Send + use<> {
     let idle = project.settings.limits.idle_timeout.0;
     let pieces =
         futures_util::stream::try_unfold(body.into_data_stream(), move |mut body| async move {
@@ -23,7 +31,7 @@ pub fn reader(body: Body, project: &Project) -> impl Read + use<> {
                 piece.transpose().map_err(io::Error::other)?.map(|piece| (piece, body)),
             )
         });
-    SyncIoBridge::new(StreamReader::new(Box::pin(pieces.fuse())))
+    pieces.fuse()
 }
 
 /// The length that the request states, or else 0.

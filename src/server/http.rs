@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 use tokio_io_timeout::TimeoutStream;
 
-use super::{Certificate, Door, Server, api};
+use super::{Certificate, Door, Server, api, web};
 
 const FULL: &str = "HTTP/1.1 503 Service Unavailable\r\nretry-after: 5\r\nconnection: close\r\ncontent-length: 21\r\n\r\n\
     too many connections\n";
@@ -25,7 +25,8 @@ const LINGER: Duration = Duration::from_secs(3);
 pub struct Peer(pub IpAddr);
 
 pub fn open(server: &Arc<Server>, door: Door, certificate: Option<Certificate>) {
-    let (own, routes) = (server.clone(), api::router().with_state(server.clone()));
+    let (own, routes) =
+        (server.clone(), api::router().fallback(web::respond).with_state(server.clone()));
     door.open(server, if certificate.is_some() { "" } else { FULL }, move |stream, peer| {
         let (server, routes) = (own.clone(), routes.clone());
         let tls = certificate.as_ref().map(Certificate::acceptor);

@@ -10,6 +10,7 @@ mod http;
 mod mail;
 mod sftp;
 mod tls;
+mod web;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -39,6 +40,8 @@ pub struct Server {
     verdicts: broadcast::Sender<LoadId>,
     stopping: CancellationToken,
     connections: TaskTracker,
+    sessions: web::Sessions,
+    readings: web::Readings,
 }
 
 /// Where a server can be reached.
@@ -58,12 +61,22 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Serves until Ctrl-C or SIGTERM.
-pub fn serve(project: Project, ready: impl FnOnce(&Addresses)) -> Result<()> {
+pub fn serve(mut project: Project, ready: impl FnOnce(&Addresses)) -> Result<()> {
     let (verdicts, tokens) = (broadcast::Sender::new(1024), Tokens::of(&project.folder));
+    let readings = web::Readings::watch(&mut project);
     let told = verdicts.clone();
     let service = Service::new(project, move |id| drop(told.send(id)))?;
-    let (failures, stopping, connections) = Default::default();
-    let server = Arc::new(Server { service, tokens, failures, verdicts, stopping, connections });
+    let (failures, stopping, connections, sessions) = Default::default();
+    let server = Arc::new(Server {
+        service,
+        tokens,
+        failures,
+        verdicts,
+        stopping,
+        connections,
+        sessions,
+        readings,
+    });
     let addresses = server.open_doors().map_err(|error| server.service.project().masked(error))?;
 
     let (service, stopping) = (server.service.clone(), server.stopping.clone());

@@ -22,6 +22,7 @@ mod held;
 mod inference;
 mod library;
 mod packed;
+mod pages;
 mod postgres;
 mod processes;
 mod remote;

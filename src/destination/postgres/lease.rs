@@ -5,7 +5,8 @@
 //! transaction at once if the process dies, and after [`SILENCE`] if it freezes or is cut off. No
 //! clocks are compared, and a transaction's lock works behind a pooler, as a session's does not.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
@@ -28,13 +29,14 @@ pub fn application_name(worker: i64) -> String {
 pub struct Heartbeat(#[allow(dead_code, reason = "closing it stops the thread")] Sender<()>);
 
 impl Heartbeat {
-    pub fn start(pool: &Arc<Pool>, worker: i64) -> Result<Self> {
+    pub fn start(pool: &Arc<Pool>, worker: i64, holdings: Arc<Holdings>) -> Result<Self> {
         let (pool, (stop, stopped)) = (pool.clone(), bounded(0));
         let mut connection = Some(sign_in(&pool, worker)?);
         std::thread::spawn(move || {
             while stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
                 connection.take_if(|it| it.batch_execute("SELECT").is_err());
-                connection = connection.or_else(|| sign_in(&pool, worker).ok());
+                connection = connection
+                    .or_else(|| sign_in(&pool, worker).ok().inspect(|_| holdings.doubt()));
             }
         });
         Ok(Self(stop))
@@ -54,22 +56,39 @@ fn sign_in(pool: &Arc<Pool>, worker: i64) -> Result<Pooled> {
     Ok(connection)
 }
 
-/// The tickets of leases that ended while the server was away. Their rows still name a live worker.
+/// The leases that a worker has. A row may outlast its lease and still name a live worker: its
+/// delete can fail, or be lost in a server's crash.
 #[derive(Default)]
-pub struct Unreleased(Mutex<Vec<i64>>);
+pub struct Holdings {
+    tickets: Mutex<Vec<i64>>,
+    may_have_strays: AtomicBool,
+}
 
-impl Unreleased {
-    pub fn release(&self, sql: &dyn Sql) {
-        let delete =
-            format!("DELETE FROM _loadgate_leases WHERE ticket = $1 AND {}", RowLease::UNSYNCED);
-        let mut tickets = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        tickets.retain(|&ticket| sql.execute(&delete, params![ticket]).is_err());
+impl Holdings {
+    fn tickets(&self) -> MutexGuard<'_, Vec<i64>> {
+        self.tickets.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn doubt(&self) {
+        self.may_have_strays.store(true, Ordering::Relaxed);
+    }
+
+    fn remove_strays(&self, sql: &dyn Sql, worker: i64) -> Result<()> {
+        if !self.may_have_strays.swap(false, Ordering::Relaxed) {
+            return Ok(());
+        }
+        let tickets = self.tickets();
+        let held: String = tickets.iter().map(|ticket| format!(", {ticket}")).collect();
+        let delete = format!(
+            "DELETE FROM _loadgate_leases WHERE worker = {worker} AND ticket NOT IN (0{held})"
+        );
+        sql.execute(&delete, &[]).map(drop).inspect_err(|_| self.doubt())
     }
 }
 
 pub struct RowLease<'a> {
     sql: &'a dyn Sql,
-    unreleased: &'a Unreleased,
+    holdings: &'a Holdings,
     name: String,
     worker: i64,
     /// Tells this lease from one that another thread of the same worker has on the same name.
@@ -79,15 +98,15 @@ pub struct RowLease<'a> {
 impl<'a> RowLease<'a> {
     pub fn take(
         sql: &'a dyn Sql,
-        unreleased: &'a Unreleased,
+        holdings: &'a Holdings,
         name: &str,
         worker: i64,
         wait: bool,
     ) -> Result<Option<Self>> {
-        unreleased.release(sql);
         let lease =
-            Self { sql, unreleased, name: name.to_owned(), worker, ticket: fastrand::i64(1..) };
-        while !lease.claim()? {
+            Self { sql, holdings, name: name.to_owned(), worker, ticket: fastrand::i64(1..) };
+        holdings.tickets().push(lease.ticket);
+        while !holdings.remove_strays(sql, worker).and_then(|()| lease.claim())? {
             if lease.evict_the_dead()? {
                 continue;
             } else if !wait {
@@ -143,8 +162,10 @@ impl Drop for RowLease<'_> {
         );
         // The second try has a new connection. Failing that, it is released before the next is taken.
         let release = || self.sql.execute(&delete, params![&self.name, self.ticket]);
-        if release().or_else(|_| release()).is_err() {
-            self.unreleased.0.lock().unwrap_or_else(PoisonError::into_inner).push(self.ticket);
+        let released = release().or_else(|_| release());
+        self.holdings.tickets().retain(|ticket| *ticket != self.ticket);
+        if released.is_err() {
+            self.holdings.doubt();
         }
     }
 }

@@ -14,7 +14,7 @@ use postgres::error::SqlState;
 use self::binary::Last;
 pub use self::catalog::{kind_of, native};
 use self::copy::{Copier, Copy};
-use self::lease::{Heartbeat, RowLease, Unreleased};
+use self::lease::{Heartbeat, Holdings, RowLease};
 use super::relational::{Clauses, Driver, LINE, Relational, column_definitions};
 use super::{Connected, Existing, LOAD_ID, Lease, Plan, Planned, Purpose};
 use crate::config::{DestinationSettings, Expanded, Vault};
@@ -34,7 +34,7 @@ pub struct Server {
     staging_schema: Option<String>,
     worker: i64,
     heartbeat: Mutex<Option<Heartbeat>>,
-    unreleased: Unreleased,
+    holdings: Arc<Holdings>,
 }
 
 impl Server {
@@ -47,7 +47,7 @@ impl Server {
             settings: settings.clone(),
             worker: fastrand::i64(1 << 32..),
             heartbeat: Mutex::default(),
-            unreleased: Unreleased::default(),
+            holdings: Arc::default(),
         })
     }
 
@@ -80,7 +80,8 @@ impl Server {
             driver.make_schema(&home).and_then(|()| driver.make_schema(&driver.staging))?;
             let mut heartbeat = self.heartbeat.lock().unwrap_or_else(PoisonError::into_inner);
             if heartbeat.is_none() {
-                *heartbeat = Some(Heartbeat::start(&self.pool, self.worker)?);
+                *heartbeat =
+                    Some(Heartbeat::start(&self.pool, self.worker, self.holdings.clone())?);
             }
         }
         Ok((Box::new(Relational(driver)), ledger))
@@ -137,7 +138,7 @@ impl Driver for PostgresDriver {
 
     fn lease(&self, name: &str, wait: bool) -> Result<Option<Box<dyn Lease + '_>>> {
         let lease =
-            RowLease::take(&*self.ledger, &self.server.unreleased, name, self.server.worker, wait)?;
+            RowLease::take(&*self.ledger, &self.server.holdings, name, self.server.worker, wait)?;
         Ok(lease.map(|lease| Box::new(lease) as _))
     }
 

@@ -5,8 +5,8 @@ use bigdecimal::{BigDecimal, RoundingMode, Zero};
 use super::figures::{BETWEEN, Days, Figures, Measure};
 use super::{NOTHING_BEFORE, some_of};
 use crate::config::{Check, Percent};
-use crate::model::plain_digits;
 use crate::model::wording::{count, quoted};
+use crate::model::{Figure, plain_digits};
 
 /// One group, on both sides. A side is none where the group is not in it.
 struct Group<'a> {
@@ -40,35 +40,82 @@ impl Group<'_> {
             .or_else(|| changed(check.max_change.filter(|_| compared)?))
     }
 
-    fn describe(&self, by: &[String], compared: bool) -> String {
+    fn label(&self, by: &[String]) -> String {
         let value = |(column, value): (&String, &str)| match value {
             "" => format!("{column} empty"),
             _ => format!("{column} {}", quoted(value)),
         };
-        let values: Vec<_> = by.iter().zip(self.name.split(BETWEEN)).map(value).collect();
-        let label = if values.is_empty() { String::new() } else { values.join(", ") + ": " };
+        by.iter().zip(self.name.split(BETWEEN)).map(value).collect::<Vec<_>>().join(", ")
+    }
+
+    fn percent(&self) -> Option<String> {
+        let (by, of) = self.change()?;
+        let percent = (by * BigDecimal::from(100) / of).normalized();
+        let decimals = (3 - percent.digits() as i64 + percent.fractional_digit_count()).max(2);
+        let [near, away] = [RoundingMode::HalfUp, RoundingMode::Up]
+            .map(|mode| percent.with_scale_round(decimals, mode));
+        // Limits are round numbers, and what is past one must not look to be on it.
+        let percent =
+            if near.normalized().fractional_digit_count() < decimals { away } else { near };
+        let sign = if percent > BigDecimal::zero() { "+" } else { "" };
+        Some(format!("{sign}{}%", plain_digits(&percent)))
+    }
+
+    fn describe(&self, by: &[String], compared: bool) -> String {
+        let label = if by.is_empty() { String::new() } else { self.label(by) + ": " };
         let [before, now] =
             [self.before, self.now].map(|it| it.map_or("none".to_owned(), plain_digits));
-        match self.change() {
+        match self.percent() {
             _ if !compared => format!("{label}{now} now"),
             None => format!("{label}{before} before, {now} now"),
-            Some((by, of)) => {
-                let percent = (by * BigDecimal::from(100) / of).normalized();
-                let decimals =
-                    (3 - percent.digits() as i64 + percent.fractional_digit_count()).max(2);
-                let [near, away] = [RoundingMode::HalfUp, RoundingMode::Up]
-                    .map(|mode| percent.with_scale_round(decimals, mode));
-                // Limits are round numbers, and what is past one must not look to be on it.
-                let percent =
-                    if near.normalized().fractional_digit_count() < decimals { away } else { near };
-                let sign = if percent > BigDecimal::zero() { "+" } else { "" };
-                format!(
-                    "{label}{before} before, {now} now, a change of {sign}{}%",
-                    plain_digits(&percent)
-                )
-            }
+            Some(percent) => format!("{label}{before} before, {now} now, a change of {percent}"),
         }
     }
+}
+
+/// Those of either side.
+fn groups<'a>(now: &'a Figures, before: Option<&'a Figures>) -> impl Iterator<Item = Group<'a>> {
+    let vanished = before.into_iter().flatten().filter(|(name, _)| !now.contains_key(*name));
+    vanished.chain(now).map(move |(name, _)| Group {
+        name,
+        before: before.and_then(|it| it.get(name)),
+        now: now.get(name),
+    })
+}
+
+fn totals(now: &Figures, before: Option<&Figures>) -> [Option<BigDecimal>; 2] {
+    [before, Some(now)].map(|it| it.map(|figures| figures.values().sum()))
+}
+
+/// The most groups whose figures are kept for a person to look at.
+const GROUPS_KEPT: usize = 100;
+
+/// The whole, and then the groups, with those that fail first.
+pub fn tabulate(check: &Check, now: &Figures, before: Option<&Figures>) -> Vec<Figure> {
+    let amounts = [("at least", &check.min), ("at most", &check.max)];
+    let amounts = amounts
+        .into_iter()
+        .filter_map(|(word, it)| Some(format!("{word} {}", plain_digits(&it.as_ref()?.0))));
+    let limit = amounts
+        .chain(check.max_change.map(|most| format!("±{most}")))
+        .collect::<Vec<_>>()
+        .join(", ");
+    let passes = |group: &Group| group.breaks(check, before.is_some()).is_none();
+    let figure = |group: Group, by: &[String]| Figure {
+        group: group.label(by),
+        before: group.before.map(plain_digits),
+        now: group.now.map(plain_digits),
+        change: group.percent(),
+        limit: (by == &check.by[..]).then(|| limit.clone()),
+        passed: by != &check.by[..] || passes(&group),
+    };
+    let totals = totals(now, before);
+    let whole =
+        figure(Group { name: "", before: totals[0].as_ref(), now: totals[1].as_ref() }, &[]);
+    let those =
+        |passed| groups(now, before).filter(move |it| !check.by.is_empty() && passes(it) == passed);
+    let shown = those(false).chain(those(true)).take(GROUPS_KEPT).map(|it| figure(it, &check.by));
+    std::iter::once(whole).chain(shown).collect()
 }
 
 /// Whether the figures pass, and what they are. `before` is none if there is nothing to compare with.
@@ -79,17 +126,9 @@ pub fn judge(
     before: Option<&Figures>,
 ) -> (bool, String) {
     let compared = before.is_some();
-    let vanished = || before.into_iter().flatten().filter(|(name, _)| !now.contains_key(*name));
-    let groups = || {
-        vanished().chain(now).map(|(name, _)| Group {
-            name,
-            before: before.and_then(|it| it.get(name)),
-            now: now.get(name),
-        })
-    };
+    let groups = || groups(now, before);
     let failing = || groups().filter_map(|group| Some((group.breaks(check, compared)?, group)));
-    let totals =
-        [before, Some(now)].map(|it| it.map(|figures| figures.values().sum::<BigDecimal>()));
+    let totals = totals(now, before);
     let whole = Group { name: "", before: totals[0].as_ref(), now: totals[1].as_ref() };
     let no_group = now.is_empty().then(|| whole.breaks(check, false)).flatten();
     let (passed, mut detail) = match (failing().count() as u64, no_group) {

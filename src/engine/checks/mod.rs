@@ -92,6 +92,7 @@ impl<'a> Gate<'a> {
         let mut queries = query::Queries::new(self);
         for (index, ((check, measure), probe)) in self.checks.iter().zip(probes.iter()).enumerate()
         {
+            let mut figures = Vec::new();
             let verdict = match (probe, measure) {
                 (Err(error), _) => Err(error.clone()),
                 (Ok(Probe::Gauge(gauge)), Some(measure)) => {
@@ -100,7 +101,10 @@ impl<'a> Gate<'a> {
                     let before: Option<&Result<Figures>> =
                         before.as_ref().and_then(|all| all[index].as_ref());
                     let before = before.map(|it| it.as_ref().map_err(Clone::clone)).transpose();
-                    before.map(|before| bounds::judge(check, measure, &now, before))
+                    before.map(|before| {
+                        figures = bounds::tabulate(check, &now, before);
+                        bounds::judge(check, measure, &now, before)
+                    })
                 }
                 (Ok(Probe::Repeats(repeats)), _) => repeats.verdict(&mut study.reading, &outcome),
                 _ if self.view.offline => {
@@ -112,6 +116,9 @@ impl<'a> Gate<'a> {
                 _ => queries.verdict(check, &outcome.fit.plan),
             };
             outcome.note_check(check.to_string(), check.severity, verdict)?;
+            if let Some(noted) = outcome.checks.last_mut() {
+                noted.figures = figures;
+            }
         }
         queries.finish().map(|()| outcome)
     }
@@ -161,7 +168,7 @@ impl Outcome {
                     (passed, detail)
                 }
             };
-        self.checks.push(CheckResult { name, passed, detail });
+        self.checks.push(CheckResult { name, passed, detail, figures: Vec::new() });
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ mod text;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+pub(super) use self::pattern::pattern_for;
 use self::sample::Sample;
 use super::arrivals::folder_of;
 use super::{LoadOptions, Project};
@@ -26,22 +27,16 @@ impl Project {
         source: Option<&str>,
         options: &LoadOptions,
     ) -> Result<(String, Vec<String>)> {
-        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-')) {
-            return Err(Error::config(format!("`{name}` cannot name a feed"))
-                .with_hint("use letters, digits, _ and -"));
-        }
-        let shown = format!("feeds/{name}.toml");
+        let shown = self.new_contract_path(name)?;
         let path = self.folder.join(&shown);
-        if path.exists() {
-            return Err(Error::config(format!("{shown} exists"))
-                .with_hint("edit it, or choose another name"));
-        }
         let mode = options.mode.unwrap_or(Mode::Replace);
         let options =
             LoadOptions { table: Some(name.to_owned()), mode: Some(mode), ..options.clone() };
         let scratch = tempfile::tempdir()?;
         let fetched = source
-            .map(|source| self.fetch_sample(source, &sample.to_string_lossy(), scratch.path()))
+            .map(|source| {
+                self.fetch_sample(Some(source), &sample.to_string_lossy(), scratch.path())
+            })
             .transpose()?;
         let (folder, local) = fetched.unwrap_or((String::new(), sample.to_owned()));
         let mut sample =
@@ -58,11 +53,48 @@ impl Project {
         Ok((shown, sample.warnings))
     }
 
+    /// Below the project.
+    pub(super) fn new_contract_path(&self, name: &str) -> Result<String> {
+        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-')) {
+            return Err(Error::config(format!("`{name}` cannot name a feed"))
+                .with_hint("use letters, digits, _ and -"));
+        }
+        let shown = format!("feeds/{name}.toml");
+        match self.folder.join(&shown).exists() {
+            true => Err(Error::config(format!("{shown} exists"))
+                .with_hint("edit it, or choose another name")),
+            false => Ok(shown),
+        }
+    }
+
+    /// What `init` would write for a file of data, in a source if one is named.
+    pub(super) fn proposal(
+        &self,
+        name: &str,
+        (file, source): (&Path, Option<&str>),
+        options: &LoadOptions,
+    ) -> Result<String> {
+        // The mode may lack a key that is yet to be chosen.
+        let sample =
+            self.sample(file, &LoadOptions { mode: Some(Mode::Replace), ..options.clone() })?;
+        Ok(text::contract_text(
+            name,
+            &Sample { source: source.map(str::to_owned), ..sample },
+            options,
+        ))
+    }
+
     /// Copies the newest file that `wanted` names or matches into `scratch`. Gives its folder in the source,
     /// and the copy.
-    fn fetch_sample(&self, name: &str, wanted: &str, scratch: &Path) -> Result<(String, PathBuf)> {
-        let (source, at) =
-            (self.source(Some(name))?, |error: Error| error.at(format_args!("source {name}")));
+    pub(super) fn fetch_sample(
+        &self,
+        name: Option<&str>,
+        wanted: &str,
+        scratch: &Path,
+    ) -> Result<(String, PathBuf)> {
+        let (source, at) = (self.source(name)?, |error: Error| {
+            error.at(format_args!("source {}", name.unwrap_or("inbox")))
+        });
         let (files, glob) = (
             source.list(Some(wanted.matches('/').count())).map_err(at)?,
             wanted.parse::<Pattern>().ok(),

@@ -27,7 +27,7 @@ pub struct Sample {
     pub settled: BTreeMap<String, String>,
     pub rows: u64,
     /// Each column's first values.
-    values: BTreeMap<String, Vec<String>>,
+    pub(super) values: BTreeMap<String, Vec<String>>,
     pub warnings: Vec<String>,
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A push succeeds only once its file is in the archive and the ledger, or durably in a tray.
 
-mod checked;
+pub(super) mod checked;
 mod mail;
 mod table;
 mod tray;
@@ -85,7 +85,7 @@ pub struct Receipt {
 /// Compressing on several threads takes memory, so a push does that only while it is alone.
 static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
 
-fn check_file_name(name: &str) -> Result<(), Rebuff> {
+pub(super) fn check_file_name(name: &str) -> Result<(), Rebuff> {
     let is_odd = |c: char| c.is_control() || matches!(c, '/' | '\\');
     match matches!(name, "" | "." | "..") || name.len() > 255 || name.contains(is_odd) {
         true => Err(Fault::Invalid.because(format!(

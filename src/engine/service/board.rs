@@ -80,10 +80,6 @@ impl Board {
         self.troubles.contains_key(task)
     }
 
-    pub fn is_running(&self, task: &Task) -> bool {
-        self.running.contains(task)
-    }
-
     pub fn has_waiting_work(&self, other_than: &Task) -> bool {
         let waits = |it: &Task| {
             matches!(it, Task::Work(_)) && it != other_than && !self.running.contains(it)

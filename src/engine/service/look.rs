@@ -12,7 +12,7 @@ use crate::config::{AfterLoad, Contract};
 use crate::engine::intake::{Listing, Manner, UNQUIET};
 use crate::engine::run::Listings;
 use crate::engine::session::Session;
-use crate::engine::{Project, Report};
+use crate::engine::{Overview, Project, Reach, Report};
 use crate::model::{Error, Result};
 
 /// While a source stays the same, the ledger is asked about it only this often.
@@ -26,6 +26,8 @@ pub struct Sight {
     settled: Option<Instant>,
     /// Counts the reasons to look again, so that one that comes during a look is not lost.
     doubts: u64,
+    /// Its files that wait for a marker, or that no feed takes.
+    left: Overview,
 }
 
 impl Sight {
@@ -81,10 +83,33 @@ impl Service {
             let trouble = trouble.map(|error| project.masked(error).to_string()).or(edit);
             session.note_feed_run(contract.name(), trouble)?;
         }
+        let mut left = Overview::default();
+        for contract in
+            project.feeds.values().flatten().filter(|it| it.terms.files.source == *source)
+        {
+            listing.iter().try_for_each(|it| {
+                project.survey_source(Some(&session.ledger), contract, it, &mut left)
+            })?;
+        }
         let mut sights = locked(&self.sights);
         let sight = sights.entry(source.clone()).or_default();
+        sight.left = left;
         sight.settled = (is_settled && !is_down && sight.doubts == doubts).then(Instant::now);
         if is_down { Err(Error::failed(RECORDED)) } else { Ok(()) }
+    }
+
+    /// `status`, with each source as the last look found it.
+    pub fn overview(&self, project: &Project) -> Result<Overview> {
+        let (mut overview, sights) = (project.status(Reach::Trays)?, locked(&self.sights));
+        let watched = sights
+            .iter()
+            .filter(|(name, _)| project.enabled().any(|it| it.terms.files.source == **name));
+        for (_, Sight { left, .. }) in watched {
+            overview.waiting.extend_from_slice(&left.waiting);
+            overview.unmatched.extend_from_slice(&left.unmatched);
+        }
+        overview.unmatched.sort();
+        Ok(overview)
     }
 
     /// A load has ended, so its file may now be moved or deleted.

@@ -72,10 +72,6 @@ impl Service {
         !locked(&self.board).is_troubled(&Task::Dispatch)
     }
 
-    pub fn is_loading(&self, feed: &str) -> bool {
-        locked(&self.board).is_running(&Task::Work(Queue::of_feed(feed)))
-    }
-
     /// Runs until [`Service::stop`], and then for as much of `grace` as its tasks need.
     pub fn run(self: &Arc<Self>, grace: Duration) {
         let project = self.project();

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::Shared;
 use super::reply::{answer, as_seen_by};
 use crate::config::Holder;
-use crate::engine::{Fault, Overview, Project, Rebuff};
+use crate::engine::{Fault, Overview, Project, Reach, Rebuff};
 use crate::model::protocol::Verdict;
 use crate::model::{ErrorKind, LoadId, Result};
 
@@ -31,7 +31,7 @@ pub async fn health(State(server): Shared) -> Json<Health> {
 
 /// A feed's trouble may name a host, or another sender's file.
 pub fn overview(project: &Project, who: &Holder) -> Result<Overview> {
-    let mut overview = project.status(false)?;
+    let mut overview = project.status(Reach::Ledger)?;
     if !who.admin {
         let own = project.remote_processes(who);
         overview.processes.retain(|it| own.iter().any(|process| process.name == it.name));

@@ -1,5 +1,6 @@
 //! A scratch project, and short ways to look at what a command did.
 
+mod browser;
 mod daemons;
 mod database;
 mod packing;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::Value;
 
+pub use self::browser::Browser;
 pub use self::daemons::*;
 pub use self::database::{Database, postgres_rows};
 pub use self::packing::*;

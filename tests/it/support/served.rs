@@ -51,6 +51,15 @@ impl Site {
     }
 }
 
+/// It follows no redirect, and keeps no connection.
+pub fn http() -> Client {
+    #[allow(deprecated, reason = "the program uses it")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let client =
+        Client::builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
+    client.timeout(None).build().unwrap()
+}
+
 /// The status, and the body as JSON or else as a string.
 pub fn answer(request: RequestBuilder) -> (u16, Value) {
     let reply = request.send().unwrap();
@@ -117,14 +126,8 @@ impl Served<'_> {
 
     /// `line` is like `GET /healthz`. It has no token.
     pub fn request(&self, line: &str) -> RequestBuilder {
-        #[allow(deprecated, reason = "the program uses it")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let (method, path) = line.split_once(' ').unwrap();
-        let client = Client::builder()
-            .no_proxy()
-            .tls_certs_only([])
-            .redirect(reqwest::redirect::Policy::none());
-        client.timeout(None).build().unwrap().request(method.parse().unwrap(), self.url() + path)
+        http().request(method.parse().unwrap(), self.url() + path)
     }
 
     pub fn as_acme(&self, line: &str) -> RequestBuilder {

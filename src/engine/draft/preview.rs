@@ -1,0 +1,70 @@
+//! Reads a sample under a contract that is not yet saved. No database is looked at.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::Specimen;
+use crate::config::Contract;
+use crate::engine::assess::Job;
+use crate::engine::session::Visit;
+use crate::engine::study::{Aim, Route, Study};
+use crate::engine::{Grid, Project};
+use crate::ledger::Queue;
+use crate::model::{Batch, Cell, Delivered, Load, Result};
+use crate::source::Listed;
+
+const ROWS_SHOWN: usize = 10;
+
+pub struct Preview {
+    /// Its counts, rejects and warnings, and what was settled.
+    pub load: Load,
+    pub grid: Grid,
+}
+
+impl Project {
+    pub(super) fn preview(&self, contract: &Contract, specimen: &Specimen) -> Result<Preview> {
+        let files = &contract.terms.files;
+        let facts = files.read_name(&specimen.name);
+        let is_stranger = facts.is_none() && files.depth() == Some(0);
+        let file = Listed {
+            path: specimen.name.clone(),
+            ..Listed::of(specimen.path.clone(), &fs_err::metadata(&specimen.path)?)
+        };
+        let arrived = self.candidate(files, file, facts.unwrap_or_default())?.unhashed();
+        let entry = self.entry(Queue::of_feed(contract.name()), contract, arrived);
+        let open = |_: &Delivered| -> Result<Box<dyn Read + Send>> {
+            Ok(Box::new(fs_err::File::open(&specimen.path)?))
+        };
+        let (visit, job) =
+            (Visit::offline(self)?, Job { entry: &entry, contract, open: &open, at: self.now() });
+
+        let mut first = Arc::new(Mutex::new(BTreeMap::new()));
+        let outcome =
+            Study::open(visit.view(), job, Aim::default())?.read_tapped(Route::Nowhere, |_| {
+                first = Arc::default();
+                let first = first.clone();
+                Some(Arc::new(move |batch: &mut Batch| {
+                    let mut first = first.lock().unwrap_or_else(PoisonError::into_inner);
+                    let spelled =
+                        |cell: &Cell| (*cell != Cell::Null).then(|| batch.spelling(*cell));
+                    first.extend(
+                        batch
+                            .rows()
+                            .take(ROWS_SHOWN)
+                            .map(|(cells, at)| (at, cells.iter().map(spelled).collect())),
+                    );
+                    while first.len() > ROWS_SHOWN {
+                        first.pop_last();
+                    }
+                }))
+            })?;
+        let mut load = entry.load.clone();
+        load.account_for(&outcome);
+        load.warnings
+            .extend(is_stranger.then(|| format!("the pattern does not match {}", specimen.name)));
+        let columns = outcome.fit.plan.columns.into_iter().map(|it| it.column.name).collect();
+        let rows = first.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect();
+        Ok(Preview { load, grid: Grid { columns, rows } })
+    }
+}

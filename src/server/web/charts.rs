@@ -1,0 +1,67 @@
+//! Charts of a feed's recent loads. Places across are in percent, so that text keeps its size on any screen.
+
+use maud::{Markup, html};
+
+use super::parts::{load_path, look};
+use crate::model::{Load, Status};
+
+const TOP: f64 = 16.0;
+const BOTTOM: f64 = 112.0;
+
+pub struct Point<'a> {
+    pub load: &'a Load,
+    pub value: f64,
+    /// The value in words.
+    pub label: String,
+}
+
+pub struct Chart<'a> {
+    pub title: String,
+    /// Oldest first.
+    pub points: Vec<Point<'a>>,
+    /// What the line at zero stands for. With one, the values are dots around it, and else bars.
+    pub line: Option<&'a str>,
+}
+
+impl maud::Render for Chart<'_> {
+    fn render(&self) -> Markup {
+        let (Some(first), Some(last)) = (self.points.first(), self.points.last()) else {
+            return html! {};
+        };
+        let by_value = |a: &&Point, b: &&Point| a.value.total_cmp(&b.value);
+        let (least, most) = (
+            self.points.iter().min_by(by_value).unwrap_or(last),
+            self.points.iter().max_by(by_value).unwrap_or(last),
+        );
+        let (low, high) = (least.value.min(0.0), most.value.max(0.0));
+        let y =
+            |value: f64| (BOTTOM - (value - low) / (high - low).max(1e-9) * (BOTTOM - TOP)).round();
+        let step = 100.0 / self.points.len().max(20) as f64;
+        let percent = |steps: f64| format!("{:.2}%", steps * step);
+        let range = if least.label == most.label {
+            least.label.clone()
+        } else {
+            format!("{} to {}", least.label, most.label)
+        };
+        html! { figure.card {
+            figcaption { b { (self.title) } span.muted { (range) } }
+            svg.chart width="100%" height="120" role="img" aria-label={ (self.title) ": " (range) ", last " (last.label) } {
+                line.axis x1="0" x2="100%" y1=(y(0.0)) y2=(y(0.0)) {}
+                @for (at, Point { load, value, label }) in (0..).map(f64::from).zip(&self.points) {
+                    @let (class, sign) = look(load.status.as_str());
+                    @let (top, bottom) = (y(value.max(0.0)), y(value.min(0.0)));
+                    a.(class) href=(load_path(load)) tabindex="-1" {
+                        title { (load.file) ", " (load.status) ": " (label) }
+                        @if self.line.is_some() {
+                            circle cx=(percent(at + 0.5)) cy=(y(*value)) r="3" {}
+                        } @else {
+                            rect x=(percent(at + 0.14)) width=(percent(0.72)) y=(top) height=((bottom - top).max(1.0)) {}
+                        }
+                        @if load.status != Status::Published { text x=(percent(at + 0.5)) y=(if self.line.is_some() { y(*value) - 6.0 } else { top - 4.0 }) { (sign) } }
+                    }
+                }
+            }
+            p.ends { span { (first.load.file_date) } span { (self.line.unwrap_or("")) } span { (last.load.file_date) } }
+        } }
+    }
+}

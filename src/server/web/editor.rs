@@ -1,0 +1,216 @@
+//! The form that makes or changes a contract, with a preview of its sample.
+
+use maud::{Markup, html};
+
+use super::load::findings;
+use super::parts::{Input, feed_path, grid, rejects, sentence, table};
+use super::{Answer, Page, go_to};
+use crate::engine::{Answers, Draft, Field, Preview, Specimen};
+use crate::model::wording::{count, grouped};
+use crate::model::{Error, snake_case};
+
+const MODES: [(&str, &str); 4] = [
+    ("replace", "replace: each file is the whole table"),
+    ("append", "append: each file adds its rows"),
+    ("upsert", "upsert: update rows by their key"),
+    ("replace_by", "replace by: replace the file's groups"),
+];
+const TYPES: [&str; 10] = [
+    "text",
+    "integer",
+    "decimal",
+    "decimal(14,2)",
+    "float",
+    "boolean",
+    "date",
+    "time",
+    "timestamp",
+    "timestamptz",
+];
+const FORMATS: [&str; 5] = ["%d/%m/%Y", "%m/%d/%Y", "%Y-%m-%d", "%Y%m%d", "%d.%m.%Y %H:%M"];
+
+fn fields(draft: &Draft) -> Markup {
+    let rows = html! { @for (n, it) in draft.answers.fields.iter().enumerate() {
+        @let (fault, cause) = (draft.faults.get(&format!("columns.{}", it.was)), format!("field-{n}-fault"));
+        @let text = |key: &str, label: &str, value: &str, list: Option<&str>| html! {
+            td data-label=(label) { input type="text" name={ (key) "-" (n) } value=(value) list=[list] autocapitalize="off" spellcheck="false"
+                aria-label={ (label) " of " (it.origin) } aria-describedby=(cause); }
+        };
+        @let tick = |key: &str, label: &str, is_on: bool| html! {
+            td.tick data-label=(label) { input type="checkbox" name={ (key) "-" (n) } checked[is_on] aria-label={ (label) ": " (it.origin) }; }
+        };
+        tr.column {
+            td.name {
+                b { (it.origin) }
+                input type="hidden" name={ "was-" (n) } value=(it.was);
+                input type="hidden" name={ "was-type-" (n) } value=(it.was_kind);
+            }
+            (text("name", "Column", &it.name, None)) (text("type", "Type", &it.kind, Some("types"))) (text("format", "Date format", &it.format, Some("formats")))
+            (tick("key", "Key", it.key)) (tick("by", "Replace by", it.by)) (tick("ignore", "Leave out", it.ignore))
+        }
+        tr.cause { td colspan="7" { p.fault id=(cause) data-swap { @if let Some(fault) = fault { (sentence(fault)) } } } }
+    } };
+    html! { div #fields data-swap {
+        @if !draft.answers.fields.is_empty() {
+            (table("Fields", &["In the file", "Column", "Type", "Date format", "Key", "Replace by", "Leave out"], rows))
+        } @else if draft.answers.version.is_some() {
+            p.empty { "This feed infers its columns from its files." }
+        } @else {
+            p.empty { "The fields appear here once the sample can be read." }
+        }
+    } }
+}
+
+fn preview(draft: &Draft) -> Markup {
+    html! { div #preview data-swap {
+        @match &draft.preview {
+            None if draft.faults.is_empty() => p.empty { "There is no file to try it on yet. The feed's last file will be shown here." },
+            None => p.empty { "The preview comes back once the mistakes above are mended." },
+            Some(Err(error)) => p.notice.bad.reason role="status" { "The sample cannot be read: " (error) },
+            Some(Ok(Preview { load, grid: rows })) => {
+                p role="status" { b { (count(load.rows_read, "row")) } ": " (grouped(load.rows_loaded)) " good, " (grouped(load.rows_dropped)) " dropped, " (grouped(load.rows_rejected)) " rejected." }
+                (findings(load))
+                @if !rows.rows.is_empty() { (grid("The first rows", rows)) }
+                @if !load.rejects.is_empty() { (rejects(load)) }
+            }
+        }
+    } }
+}
+
+impl Page<'_> {
+    fn editor(&self, draft: &Draft, specimen: Option<&Specimen>) -> Answer {
+        let Answers { name, version, settings, .. } = &draft.answers;
+        let faults: std::collections::HashMap<_, _> =
+            draft.faults.iter().map(|(key, it)| (key.as_str(), sentence(it))).collect();
+        let fault = |key: &str| faults.get(key).map(String::as_str);
+        let input = |key: &'static str, label: &'static str, default| Input {
+            default,
+            fault: fault(key),
+            ..Input::new(key, label, settings.get(key).map_or("", String::as_str))
+        };
+        let (title, action) = match version {
+            Some(_) => (format!("Edit {name}"), feed_path(name) + "/edit"),
+            None => ("New feed".to_owned(), "/new/contract".to_owned()),
+        };
+        let main = html! {
+            header.heading {
+                h1 { (title) }
+                @if let Some(it) = specimen { p.muted { @if version.is_none() { "Step 2 of 2: how to read " } @else { "Tried on " } (it.name) } }
+            }
+            form.editor method="post" action=(action) data-preview {
+                (self.csrf())
+                input type="hidden" name="sample" value=[specimen.map(|it| &it.id)];
+                input type="hidden" name="version" value=[version];
+                // The first button is the one that Enter presses, and it is not to save.
+                button hidden {}
+                div #whole-fault data-swap { @if let Some(fault) = fault("").or(self.fault_in("save")) {
+                    p.notice.bad.reason role="alert" { (fault) @if version.is_some() { " " a href=(action) { "Open the form again" } } }
+                } }
+                section.card { h2 { "Files" } div.fields {
+                    @if version.is_none() { (Input { fault: fault("name"), ..Input::new("name", "Name of the feed", name) }) }
+                    (Input { options: self.sources(), ..input("files.source", "Source", "") })
+                    (input("files.pattern", "Pattern", ""))
+                } }
+                section.card { h2 { "Format" span.muted { "what is left empty is settled from each file" } } div.fields.small {
+                    (input("format.header", "Header rows", "1"))
+                    (input("format.skip", "Lines above the header", "found"))
+                    (input("format.skip_footer", "Lines below the data", "0"))
+                    (input("format.delimiter", "Delimiter", "found; or tab"))
+                    (input("format.encoding", "Encoding", "utf-8"))
+                    (input("format.decimal", "Decimal mark", "found"))
+                    (input("format.null", "Means no value", "NA | -"))
+                    (input("format.sheet", "Sheet", "found"))
+                } }
+                section.card {
+                    h2 { "Fields" }
+                    (fields(draft))
+                    @for (id, all) in [("types", &TYPES[..]), ("formats", &FORMATS[..])] { datalist id=(id) { @for it in all { option value=(it) {} } } }
+                }
+                section.card { h2 { "Table" } div.fields {
+                    (input("table.schema", "Schema", "the destination's"))
+                    (input("table.name", "Table", "the feed's name"))
+                    (Input { options: MODES.to_vec(), ..input("table.mode", "Mode", "") })
+                } }
+                section.card {
+                    h2 { "Preview" }
+                    (preview(draft))
+                    details { summary { "The contract that will be saved" } pre #contract data-swap tabindex="0" { (draft.text) } }
+                }
+                div.buttons { button.primary name="save" value="on" { "Save" } button { "Preview" } }
+            }
+        };
+        self.show(&title, main, false)
+    }
+
+    pub(super) fn start_feed(&self) -> Answer {
+        let (specimen, pattern) =
+            (self.project.specimen(self.query.get("sample")), self.query.get("pattern"));
+        let stem = specimen
+            .as_ref()
+            .and_then(|it| it.name.split(|c: char| c == '.' || c.is_ascii_digit()).next());
+        let name = stem.map(snake_case).filter(|it| !it.is_empty()).unwrap_or("feed".to_owned());
+        let settings = [("files.source", self.query.get("source")), ("files.pattern", pattern)];
+        let mut answers = Answers {
+            name,
+            settings: settings.map(|(key, it)| (key.to_owned(), it.to_owned())).into(),
+            ..Answers::default()
+        };
+        answers.settings.retain(|_, it| !it.is_empty());
+        self.editor(&self.project.draft(&answers, specimen.as_ref())?, specimen.as_ref())
+    }
+
+    pub(super) fn edit_feed(&self, feed: &str) -> Answer {
+        let answers = Answers {
+            name: feed.to_owned(),
+            version: Some(self.project.contract_text(feed)?.1),
+            ..Answers::default()
+        };
+        let specimen = self.project.last_specimen(feed);
+        self.editor(&self.project.draft(&answers, specimen.as_ref())?, specimen.as_ref())
+    }
+
+    fn answers(&self, feed: Option<&str>) -> Answers {
+        let field = |n: usize| {
+            let of = |key: &str| self.form.get(&format!("{key}-{n}")).to_owned();
+            self.form.0.contains_key(&format!("was-{n}")).then(|| Field {
+                was: of("was"),
+                was_kind: of("was-type"),
+                name: of("name").trim().to_owned(),
+                kind: of("type").trim().to_owned(),
+                format: of("format"),
+                key: !of("key").is_empty(),
+                by: !of("by").is_empty(),
+                ignore: !of("ignore").is_empty(),
+                origin: String::new(),
+            })
+        };
+        Answers {
+            name: feed.unwrap_or(self.form.get("name").trim()).to_owned(),
+            version: feed.map(|_| self.form.get("version").to_owned()),
+            settings: self.form.0.clone().into_iter().collect(),
+            fields: (0..).map_while(field).collect(),
+        }
+    }
+
+    /// Shows the form again with its preview, or saves it.
+    pub(super) fn revise(&mut self, feed: Option<&str>) -> Answer {
+        let specimen = self.project.specimen(self.form.get("sample"));
+        let draft = self.project.draft(&self.answers(feed), specimen.as_ref())?;
+        if self.form.get("save").is_empty() {
+            return self.editor(&draft, specimen.as_ref());
+        }
+        let unsound =
+            || Err(Error::config("Nothing was saved. Mend what is marked below, and save again."));
+        if let Err(error) = if draft.is_sound() { self.project.save(&draft) } else { unsound() } {
+            return self.object("save", error).editor(&draft, specimen.as_ref());
+        }
+        let (name, verb) = (&draft.answers.name, if feed.is_some() { "changed" } else { "made" });
+        self.server.service.read_edits();
+        self.project.note_action(
+            format!("{} {verb} feeds/{name}.toml", self.pass.admin.name),
+            Some(name),
+            None,
+        )?;
+        go_to(&feed_path(name), "save")
+    }
+}

@@ -1,0 +1,187 @@
+//! `/feeds/NAME`: its state, charts, history and contract.
+
+use jiff::SignedDuration;
+use maud::{Markup, html};
+
+use super::charts::{Chart, Point};
+use super::parts::{Input, badge, feed_path, figure, link, sentence};
+use super::{Answer, Page};
+use crate::config::{CheckKind, Contract};
+use crate::engine::{Reach, Visit};
+use crate::ledger::{Queue, Sift};
+use crate::model::wording::grouped;
+use crate::model::{Load, Result};
+
+const CHARTED: u64 = 90;
+const LISTED: usize = 25;
+const STATUSES: [&str; 9] = [
+    "published",
+    "held",
+    "refused",
+    "stale",
+    "failed",
+    "pending",
+    "skipped",
+    "discarded",
+    "rolled_back",
+];
+
+fn span(time: SignedDuration) -> String {
+    match time.as_mins().abs() {
+        minutes @ ..120 => format!("{minutes} min"),
+        minutes => format!("{} h", minutes / 60),
+    }
+}
+
+impl Page<'_> {
+    /// `loads` are oldest first.
+    fn charts(&self, visit: &Visit, contract: &Contract, loads: &[Load]) -> Result<Markup> {
+        let Some(first) = loads.first().and_then(|it| it.id) else { return Ok(html! {}) };
+        let totals = visit.ask(|it| it.checked_totals(contract.name(), first))?;
+        let chart = |title: String, line, measure: &dyn Fn(&Load) -> Option<(f64, String)>| {
+            let points = loads.iter().filter_map(|load| {
+                measure(load).map(|(value, label)| Point { load, value, label })
+            });
+            html! { (Chart { title, line, points: points.collect() }) }
+        };
+        let rows = |load: &Load| {
+            (load.rows_read > 0).then(|| (load.rows_loaded as f64, grouped(load.rows_loaded)))
+        };
+        let total = |name: &str, load: &Load| {
+            let (.., total) = totals.iter().find(|it| Some(it.0) == load.id && it.1 == name)?;
+            Some((total.parse().ok().filter(|it: &f64| it.is_finite())?, figure(total)))
+        };
+        let lateness = |load: &Load| {
+            let late = self.project.lateness_of(contract, load.received_at?)?;
+            Some((
+                late.as_secs_f64(),
+                format!("{} {}", span(late), if late.is_positive() { "late" } else { "early" }),
+            ))
+        };
+        let time_of_day = |load: &Load| {
+            let time = self.project.zone.to_datetime(load.received_at?).time();
+            Some((
+                f64::from(time.hour() - 12) + f64::from(time.minute()) / 60.0,
+                time.strftime("%H:%M").to_string(),
+            ))
+        };
+        Ok(html! { section {
+            h2 { "The last " (loads.len()) " deliveries" span.muted { "! held · × refused · ↶ rolled back · – set aside" } }
+            div.charts {
+                (chart("Good rows".to_owned(), None, &rows))
+                @for check in contract.terms.enabled_checks().filter(|it| it.kind == CheckKind::Sum) {
+                    @let name = check.to_string();
+                    (chart(format!("Sum of {}", check.column.as_deref().unwrap_or("")), None, &|load| total(&name, load)))
+                }
+                @if contract.terms.schedule.is_some() {
+                    (chart("Arrival".to_owned(), Some("above the line is late"), &lateness))
+                } @else {
+                    (chart("Time of arrival".to_owned(), Some("the line is noon"), &time_of_day))
+                }
+            }
+        } })
+    }
+
+    fn history(&self, visit: &Visit, name: &str) -> Result<Markup> {
+        let (status, file, path) =
+            (self.query.get("status"), self.query.get("file"), feed_path(name));
+        let sift = Sift { status, file, before: self.query.get("before").parse().ok() };
+        let mut loads = visit.ask(|it| it.sift(name, &sift, LISTED as u64 + 1))?;
+        let older = (loads.len() > LISTED).then(|| loads[LISTED - 1].id.unwrap_or(0).to_string());
+        loads.truncate(LISTED);
+        let page = |before| {
+            link(&path, &[("status", status), ("file", file), ("before", before)]) + "#history"
+        };
+        let options = [("", "any")]
+            .into_iter()
+            .chain(STATUSES.map(|it| (it, if it == "rolled_back" { "rolled back" } else { it })))
+            .collect();
+        Ok(html! { section #history {
+            h2 { "History" }
+            form.filters action={ (path) "#history" } {
+                (Input::new("file", "File name has", file)) (Input { options, ..Input::new("status", "Status", status) }) button { "Filter" }
+            }
+            @if !loads.is_empty() {
+                (self.loads("History", &loads))
+            } @else if status.is_empty() && file.is_empty() {
+                p.empty { "No file has come yet. Put one in the feed's source, or upload one above." }
+            } @else {
+                p.empty { "No load is like that. " a href=(path) { "Show all" } "." }
+            }
+            p.pages {
+                @if sift.before.is_some() { a.button href=(page("")) { "Newest" } }
+                @if let Some(before) = &older { a.button href=(page(before)) { "Older" } }
+            }
+        } })
+    }
+
+    fn feed_actions(&self, name: &str, last: Option<&Load>) -> Markup {
+        let (path, [upload, rollback]) =
+            (feed_path(name), ["upload", "rollback"].map(|it| self.fault_in(it).map(sentence)));
+        html! { div.actions {
+            details.card open[upload.is_some()] {
+                summary { "Upload a file" }
+                form method="post" action={ (path) "/upload" } enctype="multipart/form-data" {
+                    (self.csrf())
+                    (Input { kind: "file", form: "upload-", fault: upload.as_deref(), ..Input::new("file", "It is checked like any other", "") })
+                    button.primary { "Upload" }
+                }
+            }
+            @if last.is_some() || rollback.is_some() { details.card open[rollback.is_some()] {
+                summary { "Roll back" }
+                form method="post" action={ (path) "/rollback" } {
+                    (self.csrf())
+                    // Named, so that a second click cannot undo the load before it.
+                    @if let Some(last) = last {
+                        input type="hidden" name="load" value=[last.id];
+                        p { "Puts " code { (last.table) } " back as it was before " b { (last.file) } "." }
+                    }
+                    (Input { fault: rollback.as_deref(), ..Input::new("reason", "Why", self.form.get("reason")) })
+                    @if rollback.as_ref().is_some_and(|it| it.contains("--force")) { label { input type="checkbox" name="force"; " Roll it back all the same" } }
+                    button.danger { "Roll back this load" }
+                }
+            } }
+        } }
+    }
+
+    pub(super) fn feed(&self, name: &str) -> Answer {
+        let ((text, _), path) = (self.project.contract_text(name)?, feed_path(name));
+        let status = self
+            .project
+            .status(Reach::Ledger)?
+            .feeds
+            .into_iter()
+            .find(|it| it.name == name)
+            .ok_or_else(super::unknown)?;
+        let (visit, contract) = (Visit::open(self.project)?, self.project.contract(name).ok());
+        let mut recent = visit.ask(|it| it.sift(name, &Sift::default(), CHARTED))?;
+        recent.reverse();
+        let last = visit.ask(|it| it.last_published(&Queue::of_feed(name)))?.map(|it| it.load);
+        let main = html! {
+            header.heading {
+                h1 { (name) " " (badge(&status.state)) }
+                form.buttons method="post" action={ (path) "/run" } { (self.csrf()) a.button href={ (path) "/edit" } { "Edit" } button { "Run now" } }
+            }
+            @if let Some(reason) = &status.reason {
+                p.notice.warn.reason { (sentence(reason)) @if let Some(id) = status.load_id { " " a href={ "/loads/" (id) } { "Review load " (id) } } }
+            }
+            @if let Some(error) = self.project.bad_edits.get(&format!("feeds/{name}.toml")) {
+                div.notice.warn { "The last good contract is in use, since the file is now wrong." pre { (error) } }
+            }
+            dl.facts {
+                @if let Some(it) = contract {
+                    div { dt { "Files" } dd { (it.terms.files.source.as_deref().unwrap_or("inbox")) "/" (it.terms.files.pattern[0]) } }
+                    div { dt { "Table" } dd { (it.table_template()) span.muted { ", " (it.terms.table.mode.as_str()) } } }
+                }
+                div { dt { "Last file" } dd { (status.last_file.as_deref().unwrap_or("none yet")) } }
+                div { dt { "Published" } dd { (self.time(status.last_published_at)) } }
+                div { dt { "Next deadline" } dd { (self.time(status.next_due)) } }
+            }
+            (self.feed_actions(name, last.as_ref()))
+            @if let Some(contract) = contract { (self.charts(&visit, contract, &recent)?) }
+            (self.history(&visit, name)?)
+            section { h2 { "Contract" span.muted { "feeds/" (name) ".toml" } } pre.card tabindex="0" { (text) } }
+        };
+        self.show(name, main, true)
+    }
+}

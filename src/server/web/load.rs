@@ -1,0 +1,145 @@
+//! `/loads/ID`: where each row went, and why.
+
+use maud::{Markup, html};
+
+use super::parts::{
+    Input, badge, feed_path, figure, grid, load_path, look, rejects, sentence, table,
+};
+use super::{Answer, Page};
+use crate::engine::Visit;
+use crate::model::wording::{NOT_APPROVABLE, count, grouped};
+use crate::model::{CheckResult, Load, LoadId, Status};
+
+fn rows(load: &Load) -> Markup {
+    let good = match load.status {
+        Status::Published => "loaded",
+        Status::Held => "staged, not in the table",
+        _ => "good, not in the table",
+    };
+    html! { dl.sum {
+        @for (count, name) in [(load.rows_read, "read"), (load.rows_loaded, good), (load.rows_dropped, "dropped by the contract"), (load.rows_rejected, "rejected")] {
+            div { dt { (name) } dd.muted[count == 0] { (grouped(count)) } }
+        }
+    } }
+}
+
+fn check(check: &CheckResult) -> Markup {
+    let state = |passed| badge(if passed { "passed" } else { "failed" });
+    let cell = |it: &Option<String>| html! { td.number { @match it { Some(it) => (figure(it)), None => span.muted { "none" } } } };
+    html! { details.card.check open[!check.passed || check.figures.len() < 2] {
+        summary { (state(check.passed)) " " b { (check.name) } }
+        @if check.figures.is_empty() { p.reason { (sentence(&check.detail)) } } @else {
+            (table(&check.name, &["Group", ">Before", ">Now", ">Change", "Limit", "Result"], html! {
+                @for it in &check.figures { tr {
+                    td.prose { @if it.group.is_empty() { b { "All rows" } } @else { (it.group) } }
+                    (cell(&it.before)) (cell(&it.now))
+                    td.number { (it.change.as_deref().unwrap_or(if it.before.is_some() { "from zero" } else { "new" })) }
+                    td { (it.limit.as_deref().unwrap_or("")) }
+                    td { @if it.limit.is_some() { (state(it.passed)) } }
+                } }
+            }))
+            details.words { summary { "In words" } p.reason { (sentence(&check.detail)) } }
+        }
+    } }
+}
+
+/// What the file settled, and the warnings about it.
+pub fn findings(load: &Load) -> Markup {
+    html! {
+        @for warning in &load.warnings { p.notice.warn.reason { (sentence(warning)) } }
+        @if !load.settled.is_empty() {
+            p.settled { span.muted { "Settled from the file: " } @for (key, value) in &load.settled { code { (key) " = " (format!("{value:?}")) } " " } }
+        }
+    }
+}
+
+impl Page<'_> {
+    fn decision(&self, load: &Load) -> Markup {
+        let (path, fault) = (load_path(load), self.fault_in("settle").map(sentence));
+        let may_approve = load.status == Status::Held
+            && !load.reason.as_ref().is_some_and(|it| it.ends_with(NOT_APPROVABLE));
+        let advice = match load.status {
+            _ if may_approve => format!(
+                "Approving publishes its {} in {}. Discarding leaves the table as it is.",
+                count(load.rows_loaded, "good row"),
+                load.table
+            ),
+            Status::Stale => "`loadgate run --ignore-dates` loads it despite its age.".to_owned(),
+            Status::Failed => {
+                "It will be tried again. Discard it only if it should never load.".to_owned()
+            }
+            _ => {
+                "It is tried again when the file is sent again, or the contract changes.".to_owned()
+            }
+        };
+        html! { @if load.status.is_open() && (load.status != Status::Pending || load.reason.is_some()) {
+            form.card.decision method="post" action={ (path) "/discard" } {
+                (self.csrf())
+                p { (advice) }
+                // As the first button it takes the Enter key, which is to decide nothing.
+                button hidden disabled {}
+                (Input { fault: fault.as_deref(), ..Input::new("reason", "Why, for the record", self.form.get("reason")) })
+                div.buttons { @if may_approve { button.primary formaction={ (path) "/approve" } { "Approve" } } button.danger { "Discard" } }
+            }
+        } @else if let Some(fault) = fault { p.notice.bad role="alert" { (fault) } } }
+    }
+
+    pub(super) fn load(&self, id: LoadId) -> Answer {
+        let (load, visit) = (self.project.show(id)?, Visit::open(self.project)?);
+        let (path, files) = (load_path(&load), visit.files_of(id)?);
+        let staged = load.staged_table.as_ref().map(|name| (name, visit.staged_rows(id, 20)));
+        let main = html! {
+            p.crumbs { @if let Some(feed) = &load.feed { a href=(feed_path(feed)) { (feed) } " / " } "load " (id) }
+            header.heading {
+                h1 { (load.file) " " (badge(load.status.as_str())) }
+                div.buttons {
+                    @for (index, file) in files.iter().enumerate().take(20) {
+                        a.button href={ (path) "/files/" (index) } { "Download " @if files.len() > 1 { (file.file_name()) } @else { "the file" } }
+                    }
+                    a.button href={ "/trace?load=" (id) } { "Trace" }
+                }
+            }
+            @if load.status == Status::Pending {
+                p.notice { (self.progress(&load)) }
+            } @else if let Some(reason) = &load.reason {
+                p.notice.reason.(look(load.status.as_str()).0) { (sentence(reason)) }
+            }
+            (self.decision(&load))
+            dl.facts {
+                div { dt { "Table" } dd { (load.table) } }
+                div { dt { "File date" } dd { (load.file_date) } }
+                div { dt { "Received" } dd { (self.time(load.received_at)) @if let Some(sender) = &load.sender { " from " (sender) } } }
+                @if load.published_at.is_some() { div { dt { "Published" } dd { (self.time(load.published_at)) } } }
+                @if let Some(by) = &load.decided_by { div { dt { "Decided" } dd { (self.time(load.decided_at)) " by " (by) } } }
+                div { dt { "SHA-256" } dd title=(load.sha256) { code { (load.sha256.get(..16).unwrap_or("")) "…" } } }
+            }
+            section {
+                h2 { "Rows" }
+                (rows(&load))
+                (findings(&load))
+                @if !load.rules.is_empty() { (table("Rules", &["Rule", ">Times fired"], html! {
+                    @for it in &load.rules { tr { td.prose { (it.name) } td.number { (grouped(it.fired)) } } }
+                })) }
+                @if !load.members.is_empty() { (table("Members", &["Member", ">Read", ">Good", ">Dropped"], html! {
+                    @for it in load.members.iter().take(200) { tr {
+                        td.name { (it.name) @if it.skipped { span.muted { ", not read" } } }
+                        @for count in [it.rows_read, it.rows_loaded, it.rows_dropped] { td.number { (grouped(count)) } }
+                    } }
+                })) }
+            }
+            @if !load.checks.is_empty() { section { h2 { "Checks" } @for it in &load.checks { (check(it)) } } }
+            @if load.rows_rejected > 0 { section {
+                h2 { "Rejects" a href={ (path) "/rejects.csv" } { "Download all " (grouped(load.rows_rejected)) } }
+                (rejects(&load))
+            } }
+            @if let Some((name, rows)) = staged { section {
+                h2 { "Staged rows" span.muted { "the first in " (name) } }
+                @match rows {
+                    Ok(rows) if !rows.rows.is_empty() => (grid("Staged rows", &rows)),
+                    _ => p.empty { "There are none to show. An approval reads the file again." },
+                }
+            } }
+        };
+        self.show(&load.file, main, load.status.is_open())
+    }
+}

@@ -1,0 +1,152 @@
+//! `/`: what needs attention, and then everything.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use maud::{Markup, html};
+
+use super::parts::{badge, feed_path, load_path, look, sentence, table};
+use super::{Answer, Page};
+use crate::engine::{Overview, Progress, Project, Step, Visit};
+use crate::ledger::Sift;
+use crate::model::Load;
+use crate::model::wording::{count, shortened};
+use crate::server::locked;
+
+const STRIP: u64 = 14;
+const LISTED: usize = 20;
+
+/// How far this server has read each file, in percent, by the label of its step.
+#[derive(Clone, Default)]
+pub struct Readings(Arc<Mutex<HashMap<String, (u64, Instant)>>>);
+
+impl Readings {
+    pub fn watch(project: &mut Project) -> Self {
+        let readings = Self::default();
+        let own = readings.clone();
+        project.progress = Progress::new(move |Step { label, done, total }| {
+            let mut all = locked(&own.0);
+            if all.len() > 100 {
+                all.retain(|_, (_, at)| at.elapsed() < Duration::from_secs(1));
+            }
+            all.insert(label.to_owned(), ((done * 100 / total.max(1)).min(100), Instant::now()));
+        });
+        readings
+    }
+}
+
+fn strip(loads: &[Load]) -> Markup {
+    let words: Vec<_> = loads.iter().rev().map(|it| it.status.as_str()).collect();
+    html! { span.strip role="group" aria-label={ "Recent deliveries, oldest first: " (words.join(", ")) } {
+        @for load in loads.iter().rev() {
+            @let (class, sign) = look(load.status.as_str());
+            a.(class) href=(load_path(load)) tabindex="-1" title={ (load.file) ": " (load.status) } { (sign) }
+        }
+    } }
+}
+
+impl Page<'_> {
+    /// What a pending load is doing.
+    pub(super) fn progress(&self, load: &Load) -> Markup {
+        let read =
+            locked(&self.server.readings.0).get(&format!("reading {}", load.file)).map(|it| it.0);
+        html! { @match (&load.reason, read) {
+            (Some(reason), _) => (sentence(reason)),
+            (None, Some(100)) => { progress aria-label="Progress" {} " Checking and publishing" }
+            (None, Some(percent)) => { progress aria-label="Progress" max="100" value=(percent) {} " Reading, " (percent) "%" }
+            (None, None) => "Waiting its turn.",
+        } }
+    }
+
+    fn attention(&self, overview: &Overview) -> Vec<Markup> {
+        let item = |state: &str, name: &str, reason: &str, (path, verb): (&str, &str)| {
+            html! {
+                li { (badge(state)) div { b { (name) } p.reason { (sentence(&shortened(reason, 300))) } } a.button href=(path) { (verb) } }
+            }
+        };
+        let feeds = overview.feeds.iter().filter(|it| it.needs_attention()).map(|it| {
+            let load = it.load_id.map(|id| format!("/loads/{id}"));
+            let verb = if load.is_some() { "Review" } else { "Open" };
+            item(
+                &it.state,
+                &it.name,
+                it.reason.as_deref().unwrap_or(""),
+                (&load.unwrap_or(feed_path(&it.name)), verb),
+            )
+        });
+        let processes = overview.processes.iter().filter_map(|it| {
+            Some(item("failed", &it.name, it.reason.as_ref()?, ("/processes", "Open")))
+        });
+        let edits = self.project.bad_edits.iter().map(|(path, error)| {
+            item(
+                "warning",
+                path,
+                &format!("its last good version is in use, since this one is wrong: {error}"),
+                ("/trace?trouble=on", "Trace"),
+            )
+        });
+        feeds.chain(processes).chain(edits).collect()
+    }
+
+    pub(super) fn overview(&self) -> Answer {
+        let overview = self.server.service.overview(self.project)?;
+        let (visit, attention) = (Visit::open(self.project)?, self.attention(&overview));
+        let recent = overview
+            .feeds
+            .iter()
+            .map(|feed| visit.ask(|it| it.sift(&feed.name, &Sift::default(), STRIP)));
+        let recent = recent.collect::<crate::Result<Vec<_>>>()?;
+        let (pending, feedless) =
+            (visit.ask(|it| it.pending(8))?, visit.ask(|it| it.loads_with_no_feed(8))?);
+        let title = match attention.len() as u64 {
+            0 if overview.feeds.is_empty() => "No feeds yet".to_owned(),
+            0 => "Nothing needs attention".to_owned(),
+            1 => "1 thing needs attention".to_owned(),
+            many => format!("{many} things need attention"),
+        };
+        let main = html! {
+            header.heading { h1 { (title) } p.muted { "As of " (self.time(Some(self.project.now()))) ", " (self.project.zone.iana_name().unwrap_or("local time")) } }
+            @if !attention.is_empty() { ul.attention { @for item in attention { (item) } } }
+            @if !pending.is_empty() { section { h2 { "Loading" } (table("Loading", &["File", "~Table", "Progress"], html! {
+                @for it in &pending { tr { td.name { a href=(load_path(it)) { (it.file) } } td.wide { (it.table) } td.prose { (self.progress(it)) } } }
+            })) } }
+            @if overview.feeds.is_empty() {
+                div.empty { p { "A feed is one kind of file, and the table that it goes to. Set one up from a sample." } a.button.primary href="/new" { "New feed" } }
+            } @else { section { h2 { "Feeds" }
+                (table("Feeds", &["Feed", "State", "~Last file", "~Published", "~Next deadline", "Recent deliveries"], html! {
+                    @for (feed, loads) in overview.feeds.iter().zip(&recent) { tr.feed {
+                        td.name { a href=(feed_path(&feed.name)) { b { (feed.name) } } }
+                        td { (badge(&feed.state)) }
+                        td.name.last { @match &feed.last_file { Some(file) => (file), None => span.muted { "no file yet" } } }
+                        td.wide { (self.time(feed.last_published_at)) }
+                        td.due { @if feed.next_due.is_some() { span.narrow { "due " } (self.time(feed.next_due)) } @else { span.wide.muted { "–" } } }
+                        td.recent { (strip(loads)) }
+                    } }
+                }))
+            } }
+            @if !overview.processes.is_empty() { section { h2 { "Processes" } (table("Processes", &["Process", "State", "Waiting for", "~Last run"], html! {
+                @for it in &overview.processes { tr {
+                    td.name { a href={ "/processes#" (it.name) } { b { (it.name) } } }
+                    td { (badge(it.state)) }
+                    td.prose { (it.waiting_for.join(", ")) }
+                    td.wide { (self.time(it.last_run_at)) }
+                } }
+            })) } }
+            @if !feedless.is_empty() { section { h2 { "Loads with no feed" } (self.loads("Loads with no feed", &feedless)) } }
+            @if !overview.waiting.is_empty() { section { h2 { "Files that wait" } (table("Files that wait", &["File", "For"], html! {
+                @for it in overview.waiting.iter().take(LISTED) { tr { td.name { (it.file) } td.prose { (it.reason) } } }
+            })) } }
+            @if !overview.unmatched.is_empty() { section { h2 { "Files that match no feed" }
+                (table("Files that match no feed", &["File", "In"], html! {
+                    @for it in overview.unmatched.iter().take(LISTED) { tr { td.name { (it.file) } td.name { (it.source) } } }
+                }))
+                p.muted {
+                    @if overview.unmatched.len() > LISTED { (count(overview.unmatched.len() as u64, "file")) " in all. " }
+                    "Change a feed's pattern to take them, or " a href="/new" { "make a new feed" } "."
+                }
+            } }
+        };
+        self.show("Overview", main, true)
+    }
+}

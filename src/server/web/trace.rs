@@ -1,0 +1,62 @@
+//! `/trace`: the log in the ledger, newest first.
+
+use maud::html;
+
+use super::parts::{Input, badge, feed_path, link, table};
+use super::{Answer, Page};
+use crate::ledger::Filter;
+
+const LISTED: usize = 100;
+
+impl Page<'_> {
+    pub(super) fn trace(&self) -> Answer {
+        let asked =
+            ["text", "name", "load", "trouble"].map(|key| (key, self.query.get(key).trim()));
+        let [text, name, load, trouble] = asked.map(|it| it.1);
+        let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+        let filter = Filter {
+            text: given(text),
+            name: given(name),
+            load_id: load.parse().ok(),
+            only_trouble: !trouble.is_empty(),
+            before_id: self.query.get("before").parse().ok(),
+            last: LISTED as u64 + 1,
+            ..Filter::default()
+        };
+        let notes = self.project.trace(&filter)?;
+        let older = notes.get(1).filter(|_| notes.len() > LISTED).map(|it| it.id.to_string());
+        let names = self
+            .project
+            .feeds
+            .keys()
+            .chain(self.project.processes.keys())
+            .map(|it| (it.as_str(), it.as_str()));
+        let fault = (!load.is_empty() && filter.load_id.is_none())
+            .then_some("This is not a load's number.");
+        let main = html! {
+            h1 { "Trace" }
+            form.filters action="/trace" {
+                (Input { kind: "search", ..Input::new("text", "Text", text) })
+                (Input { options: [("", "any")].into_iter().chain(names).collect(), ..Input::new("name", "Feed or process", name) })
+                (Input { fault, ..Input::new("load", "Load", load) })
+                label.tick { input type="checkbox" name="trouble" checked[filter.only_trouble]; " Only trouble" }
+                button { "Search" }
+            }
+            @if notes.is_empty() {
+                p.empty { "There is no such entry. Arrivals, loads, processes and alerts are written here as they happen. " a href="/trace" { "Show all" } "." }
+            } @else {
+                (table("Trace", &["When", "~About", "~Step", "What happened"], html! { @for it in notes.iter().rev().take(LISTED) { tr.note {
+                    td { (self.time(Some(it.at))) }
+                    td.wide { @if let Some(feed) = &it.feed { a href=(feed_path(feed)) { (feed) } } @else { (it.process.as_deref().unwrap_or("")) } }
+                    td.wide.muted { @if let Some(id) = it.load_id { a href={ "/loads/" (id) } { "load " (id) } } @else { (it.step) } }
+                    td.prose.reason { @if it.level != "info" { (badge(&it.level)) " " } (crate::model::wording::shortened(&it.message, 2000)) }
+                } } }))
+            }
+            p.pages {
+                @if filter.before_id.is_some() { a.button href=(link("/trace", &asked)) { "Newest" } }
+                @if let Some(before) = &older { a.button href=(link("/trace", &[&asked[..], &[("before", before)]].concat())) { "Older" } }
+            }
+        };
+        self.show("Trace", main, false)
+    }
+}

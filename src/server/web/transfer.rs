@@ -1,0 +1,129 @@
+//! Files to and from a browser, streamed.
+
+use std::io::{self, BufWriter, Read, Seek};
+
+use axum::body::Body;
+use axum::http::{HeaderMap, header};
+use axum::response::IntoResponse;
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use tokio_util::io::{StreamReader, SyncIoBridge};
+
+use super::parts::{encoded, feed_path};
+use super::{Answer, Page, go_to};
+use crate::engine::{Fault, Push, Rebuff};
+use crate::model::LoadId;
+use crate::model::protocol::Upload;
+use crate::net::block_on;
+use crate::server::body;
+
+/// As an attachment of no known type, so that a browser never shows a sender's bytes as a page.
+fn download(name: &str, mut bytes: impl Read + Send + 'static) -> Answer {
+    let (pieces, mut sent) = tokio::sync::mpsc::channel::<io::Result<Bytes>>(2);
+    tokio::task::spawn_blocking(move || {
+        loop {
+            let mut piece = Vec::new();
+            let read = bytes.by_ref().take(128 << 10).read_to_end(&mut piece);
+            if matches!(read, Ok(0)) || pieces.blocking_send(read.map(|_| piece.into())).is_err() {
+                break;
+            }
+        }
+    });
+    let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
+        (
+            header::CONTENT_DISPOSITION,
+            format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{}", encoded(name)),
+        ),
+    ];
+    Ok((
+        headers,
+        Body::from_stream(futures_util::stream::poll_fn(move |context| sent.poll_recv(context))),
+    )
+        .into_response())
+}
+
+impl Page<'_> {
+    pub(super) fn download_file(&self, id: LoadId, index: usize) -> Answer {
+        let (name, bytes) = self.project.delivered(id, index)?;
+        download(&name, bytes)
+    }
+
+    pub(super) fn download_rejects(&self, id: LoadId) -> Answer {
+        let mut file = tempfile::tempfile()?;
+        self.project.write_rejects(id, &mut BufWriter::new(&mut file))?;
+        file.rewind()?;
+        download(&format!("rejects_{id}.csv"), file)
+    }
+
+    /// The name and the bytes of a form's file. The proof of its origin must come before it.
+    pub(super) fn posted_file(
+        &self,
+        headers: &HeaderMap,
+        body: Body,
+    ) -> Result<(String, impl Read + use<>), Rebuff> {
+        let damaged =
+            |error: multer::Error| Fault::Invalid.because(format!("the form is damaged: {error}"));
+        let boundary = multer::parse_boundary(
+            headers.get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or(""),
+        );
+        // One piece at a time: the parser would otherwise buffer all that is ready.
+        let pieces =
+            futures_util::StreamExt::then(body::pieces(body, self.project), async |piece| {
+                tokio::task::yield_now().await;
+                piece
+            });
+        let limit =
+            multer::Constraints::new().size_limit(multer::SizeLimit::new().for_field("csrf", 256));
+        let (mut form, mut csrf) = (
+            multer::Multipart::with_constraints(pieces, boundary.map_err(damaged)?, limit),
+            String::new(),
+        );
+        while let Some(field) = block_on(form.next_field()).map_err(damaged)? {
+            if field.name() == Some("csrf") {
+                csrf = block_on(field.text()).map_err(damaged)?;
+                continue;
+            }
+            self.pass.check_form(&csrf)?;
+            if let Some(name) = field.file_name().filter(|it| !it.is_empty()).map(str::to_owned) {
+                return Ok((
+                    name,
+                    SyncIoBridge::new(StreamReader::new(field.map_err(io::Error::other))),
+                ));
+            }
+        }
+        Err(Fault::Invalid.because("choose a file first"))
+    }
+
+    pub(super) fn upload(&mut self, feed: &str, headers: &HeaderMap, body: Body) -> Answer {
+        let received = self.posted_file(headers, body).and_then(|(file, mut bytes)| {
+            self.project.feed_for(&self.pass.admin, feed)?;
+            let upload = Upload { name: feed.to_owned(), file, ..Upload::default() };
+            self.project.receive(
+                &Push {
+                    who: &self.pass.admin,
+                    way: "a page",
+                    upload: &upload,
+                    crc32: None,
+                    key: None,
+                },
+                &mut bytes,
+            )
+        });
+        match received {
+            Ok(receipt) => {
+                self.server.service.load(&receipt);
+                go_to(
+                    &receipt
+                        .loads
+                        .first()
+                        .map_or(feed_path(feed), |(_, id)| format!("/loads/{id}")),
+                    "upload",
+                )
+            }
+            Err(rebuff) if rebuff.fault == Some(Fault::Forbidden) => Err(rebuff),
+            Err(rebuff) => self.object("upload", rebuff.error).feed(feed),
+        }
+    }
+}

@@ -1,12 +1,13 @@
 //! Files to and from a browser, streamed.
 
 use std::io::{self, BufWriter, Read, Seek};
+use std::task::Poll;
 
 use axum::body::Body;
 use axum::http::{HeaderMap, header};
 use axum::response::IntoResponse;
 use bytes::Bytes;
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::parts::{encoded, feed_path};
@@ -68,12 +69,17 @@ impl Page<'_> {
         let boundary = multer::parse_boundary(
             headers.get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or(""),
         );
-        // One piece at a time: the parser would otherwise buffer all that is ready.
-        let pieces =
-            futures_util::StreamExt::then(body::pieces(body, self.project), async |piece| {
-                tokio::task::yield_now().await;
-                piece
-            });
+        // The parser takes all that is ready into memory, so it is made to wait after each piece.
+        let (mut body, mut is_resting) = (Box::pin(body::pieces(body, self.project)), false);
+        let pieces = futures_util::stream::poll_fn(move |context| {
+            if std::mem::take(&mut is_resting) {
+                context.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            let piece = body.poll_next_unpin(context);
+            is_resting = piece.is_ready();
+            piece
+        });
         let limit =
             multer::Constraints::new().size_limit(multer::SizeLimit::new().for_field("csrf", 256));
         let (mut form, mut csrf) = (

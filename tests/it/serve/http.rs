@@ -144,7 +144,7 @@ fn a_pushed_set_waits_for_its_marker() {
     let (status, body) = served.put("t_20260301.csv", A);
     assert_eq!(
         (status, text(&body["waiting"][0]["reason"])),
-        (202, "waiting for its marker t_20260301.done".into())
+        (202, "waiting for its marker t_{%Y%m%d}.done".into())
     );
     assert_eq!(served.verdict("t_20260301.done", ""), "200 published");
 }

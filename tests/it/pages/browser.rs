@@ -70,7 +70,7 @@ fn an_admin_makes_a_feed_approves_a_held_file_and_rolls_it_back() {
     browser.click("stock");
     browser.click("Roll back");
     browser.fill("Why", &format!("it was not{ENTER}"));
-    browser.sees(&["rolled back by ops: it was not"]);
+    browser.sees(&["Rolled back by ops: it was not"]);
     assert_eq!(site.table(), ["1|5", "2|7"]);
 
     browser.become_a_phone();

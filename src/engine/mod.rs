@@ -49,6 +49,7 @@ mod tidy;
 mod trace;
 mod validate;
 
+pub use assess::ALSO;
 pub use browse::Grid;
 pub use draft::{Answers, Draft, Field, Preview, Specimen};
 pub use export::ExportOptions;

@@ -63,6 +63,14 @@ impl Ledger {
         )
     }
 
+    /// Those of a feed's loads that wait for a person, last first.
+    pub fn turned_away(&self, feed: &str, most: u64) -> Result<Vec<Load>> {
+        self.glances(
+            "queue = $1 AND status IN ('held', 'refused') ORDER BY id + 0 DESC LIMIT $2",
+            params![Queue::of_feed(feed).as_str(), most],
+        )
+    }
+
     pub fn pending(&self, most: u64) -> Result<Vec<Load>> {
         self.glances(
             "status IN ('pending', 'failed') AND status || '' = 'pending' ORDER BY id + 0 LIMIT $1",

@@ -38,6 +38,13 @@ impl maud::Render for Chart<'_> {
             |value: f64| (BOTTOM - (value - low) / (high - low).max(1e-9) * (BOTTOM - TOP)).round();
         let step = 100.0 / self.points.len().max(20) as f64;
         let percent = |steps: f64| format!("{:.2}%", steps * step);
+        // A few points keep the width of many, and so end short of the right edge.
+        let (from, to) = (&first.load.file_date, &last.load.file_date);
+        let ends = match self.points.len() {
+            _ if from == to => [from.clone(), String::new()],
+            ..20 => [format!("{from} to {to}"), String::new()],
+            _ => [from.clone(), to.clone()],
+        };
         let range = if least.label == most.label {
             least.label.clone()
         } else {
@@ -61,7 +68,7 @@ impl maud::Render for Chart<'_> {
                     }
                 }
             }
-            p.ends { span { (first.load.file_date) } span { (self.line.unwrap_or("")) } span { (last.load.file_date) } }
+            p.ends { span { (ends[0]) } span { (self.line.unwrap_or("")) } @if !ends[1].is_empty() { span { (ends[1]) } } }
         } }
     }
 }

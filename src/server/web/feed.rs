@@ -157,14 +157,13 @@ impl Page<'_> {
         let mut recent = visit.ask(|it| it.sift(name, &Sift::default(), CHARTED))?;
         recent.reverse();
         let last = visit.ask(|it| it.last_published(&Queue::of_feed(name)))?.map(|it| it.load);
+        let troubles = self.troubles(&visit, &status)?;
         let main = html! {
             header.heading {
                 h1 { (name) " " (badge(&status.state)) }
                 form.buttons method="post" action={ (path) "/run" } { (self.csrf()) a.button href={ (path) "/edit" } { "Edit" } button { "Run now" } }
             }
-            @if let Some(reason) = &status.reason {
-                p.notice.warn.reason { (sentence(reason)) @if let Some(id) = status.load_id { " " a href={ "/loads/" (id) } { "Review load " (id) } } }
-            }
+            @if !troubles.is_empty() { ul.attention { @for item in &troubles { (item) } } }
             @if let Some(error) = self.project.bad_edits.get(&format!("feeds/{name}.toml")) {
                 div.notice.warn { "The last good contract is in use, since the file is now wrong." pre { (error) } }
             }

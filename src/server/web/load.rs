@@ -6,9 +6,9 @@ use super::parts::{
     Input, badge, feed_path, figure, grid, load_path, look, rejects, sentence, table,
 };
 use super::{Answer, Page};
-use crate::engine::Visit;
-use crate::model::wording::{NOT_APPROVABLE, count, grouped};
-use crate::model::{CheckResult, Load, LoadId, Status};
+use crate::engine::{ALSO, Visit};
+use crate::model::wording::{NOT_APPROVABLE, count, grouped, shortened};
+use crate::model::{CheckResult, Figure, Load, LoadId, Status};
 
 fn rows(load: &Load) -> Markup {
     let good = match load.status {
@@ -25,22 +25,36 @@ fn rows(load: &Load) -> Markup {
 
 fn check(check: &CheckResult) -> Markup {
     let state = |passed| badge(if passed { "passed" } else { "failed" });
-    let cell = |it: &Option<String>| html! { td.number { @match it { Some(it) => (figure(it)), None => span.muted { "none" } } } };
+    let cell = |label, it: &Option<String>| html! { td.number data-label=(label) { @match it { Some(it) => (figure(it)), None => span.muted { "–" } } } };
+    let compares = check.figures.iter().any(|it| it.before.is_some());
+    let change = |it: &Figure| match (&it.change, &it.before) {
+        (Some(change), _) => change.clone(),
+        (_, Some(_)) => "from zero".to_owned(),
+        _ => if compares { "new" } else { "–" }.to_owned(),
+    };
     html! { details.card.check open[!check.passed || check.figures.len() < 2] {
         summary { (state(check.passed)) " " b { (check.name) } }
         @if check.figures.is_empty() { p.reason { (sentence(&check.detail)) } } @else {
             (table(&check.name, &["Group", ">Before", ">Now", ">Change", "Limit", "Result"], html! {
-                @for it in &check.figures { tr {
+                @for it in &check.figures { tr.figures {
                     td.prose { @if it.group.is_empty() { b { "All rows" } } @else { (it.group) } }
-                    (cell(&it.before)) (cell(&it.now))
-                    td.number { (it.change.as_deref().unwrap_or(if it.before.is_some() { "from zero" } else { "new" })) }
-                    td { (it.limit.as_deref().unwrap_or("")) }
+                    (cell("Before", &it.before)) (cell("Now", &it.now))
+                    td.number data-label="Change" { (change(it)) }
+                    td data-label="Limit" { (it.limit.as_deref().unwrap_or("")) }
                     td { @if it.limit.is_some() { (state(it.passed)) } }
                 } }
             }))
             details.words { summary { "In words" } p.reason { (sentence(&check.detail)) } }
         }
     } }
+}
+
+/// Each on its own line. A check's figures are left to its table.
+fn objections(reason: &str) -> impl Iterator<Item = String> {
+    reason.split(ALSO).map(|it| {
+        let is_long_check = it.starts_with("the check ") && it.contains(" failed: ");
+        sentence(&shortened(it, if is_long_check { 160 } else { usize::MAX }))
+    })
 }
 
 /// What the file settled, and the warnings about it.
@@ -102,7 +116,7 @@ impl Page<'_> {
             @if load.status == Status::Pending {
                 p.notice { (self.progress(&load)) }
             } @else if let Some(reason) = &load.reason {
-                p.notice.reason.(look(load.status.as_str()).0) { (sentence(reason)) }
+                div.notice.(look(load.status.as_str()).0) { @for it in objections(reason) { p.reason { (it) } } }
             }
             (self.decision(&load))
             dl.facts {
@@ -127,7 +141,7 @@ impl Page<'_> {
                     } }
                 })) }
             }
-            @if !load.checks.is_empty() { section { h2 { "Checks" } @for it in &load.checks { (check(it)) } } }
+            @if !load.checks.is_empty() { section { h2 { "Checks" } @for passed in [false, true] { @for it in load.checks.iter().filter(|it| it.passed == passed) { (check(it)) } } } }
             @if load.rows_rejected > 0 { section {
                 h2 { "Rejects" a href={ (path) "/rejects.csv" } { "Download all " (grouped(load.rows_rejected)) } }
                 (rejects(&load))

@@ -6,16 +6,17 @@ use std::time::{Duration, Instant};
 
 use maud::{Markup, html};
 
-use super::parts::{badge, feed_path, load_path, look, sentence, table};
+use super::parts::{badge, feed_path, link, load_path, look, sentence, table};
 use super::{Answer, Page};
-use crate::engine::{Overview, Progress, Project, Step, Visit};
+use crate::engine::{FeedStatus, Overview, Progress, Project, Step, Visit};
 use crate::ledger::Sift;
-use crate::model::Load;
 use crate::model::wording::{count, shortened};
+use crate::model::{Load, Result};
 use crate::server::locked;
 
 const STRIP: u64 = 14;
 const LISTED: usize = 20;
+const TROUBLES: u64 = 3;
 
 /// How far this server has read each file, in percent, by the label of its step.
 #[derive(Clone, Default)]
@@ -46,6 +47,12 @@ fn strip(loads: &[Load]) -> Markup {
     } }
 }
 
+fn item(state: &str, name: &str, reason: &str, (path, verb): (&str, &str)) -> Markup {
+    html! {
+        li { (badge(state)) div { b { (name) } p.reason { (sentence(&shortened(reason, 220))) } } a.button href=(path) { (verb) } }
+    }
+}
+
 impl Page<'_> {
     /// What a pending load is doing.
     pub(super) fn progress(&self, load: &Load) -> Markup {
@@ -59,22 +66,43 @@ impl Page<'_> {
         } }
     }
 
-    fn attention(&self, overview: &Overview) -> Vec<Markup> {
-        let item = |state: &str, name: &str, reason: &str, (path, verb): (&str, &str)| {
-            html! {
-                li { (badge(state)) div { b { (name) } p.reason { (sentence(&shortened(reason, 300))) } } a.button href=(path) { (verb) } }
+    /// What a feed needs a person for. Its state names only the first thing.
+    pub(super) fn troubles(&self, visit: &Visit, feed: &FeedStatus) -> Result<Vec<Markup>> {
+        if !feed.needs_attention() {
+            return Ok(Vec::new());
+        }
+        let loads = visit.ask(|it| it.turned_away(&feed.name, TROUBLES + 1))?;
+        let own = loads.iter().all(|it| it.id != feed.load_id).then(|| {
+            let load = feed.load_id.map(|id| (format!("/loads/{id}"), "Review"));
+            let (path, verb) = load.unwrap_or((feed_path(&feed.name), "Open"));
+            item(&feed.state, &feed.name, feed.reason.as_deref().unwrap_or(""), (&path, verb))
+        });
+        let of_load = |(at, load): (u64, &Load)| {
+            let (status, reason) = (load.status.as_str(), load.reason.as_deref().unwrap_or(""));
+            match at < TROUBLES {
+                true => item(
+                    status,
+                    &format!("{}: {}", feed.name, load.file),
+                    reason,
+                    (&load_path(load), "Review"),
+                ),
+                false => {
+                    let path = link(&feed_path(&feed.name), &[("status", status)]) + "#history";
+                    item(
+                        status,
+                        &feed.name,
+                        "earlier files wait for a decision too",
+                        (&path, "List"),
+                    )
+                }
             }
         };
-        let feeds = overview.feeds.iter().filter(|it| it.needs_attention()).map(|it| {
-            let load = it.load_id.map(|id| format!("/loads/{id}"));
-            let verb = if load.is_some() { "Review" } else { "Open" };
-            item(
-                &it.state,
-                &it.name,
-                it.reason.as_deref().unwrap_or(""),
-                (&load.unwrap_or(feed_path(&it.name)), verb),
-            )
-        });
+        Ok(own.into_iter().chain((0..).zip(&loads).map(of_load)).collect())
+    }
+
+    fn attention(&self, visit: &Visit, overview: &Overview) -> Result<Vec<Markup>> {
+        let feeds = overview.feeds.iter().map(|feed| self.troubles(visit, feed));
+        let feeds = feeds.collect::<Result<Vec<_>>>()?.into_iter().flatten();
         let processes = overview.processes.iter().filter_map(|it| {
             Some(item("failed", &it.name, it.reason.as_ref()?, ("/processes", "Open")))
         });
@@ -86,17 +114,18 @@ impl Page<'_> {
                 ("/trace?trouble=on", "Trace"),
             )
         });
-        feeds.chain(processes).chain(edits).collect()
+        Ok(feeds.chain(processes).chain(edits).collect())
     }
 
     pub(super) fn overview(&self) -> Answer {
         let overview = self.server.service.overview(self.project)?;
-        let (visit, attention) = (Visit::open(self.project)?, self.attention(&overview));
+        let visit = Visit::open(self.project)?;
+        let attention = self.attention(&visit, &overview)?;
         let recent = overview
             .feeds
             .iter()
             .map(|feed| visit.ask(|it| it.sift(&feed.name, &Sift::default(), STRIP)));
-        let recent = recent.collect::<crate::Result<Vec<_>>>()?;
+        let recent = recent.collect::<Result<Vec<_>>>()?;
         let (pending, feedless) =
             (visit.ask(|it| it.pending(8))?, visit.ask(|it| it.loads_with_no_feed(8))?);
         let title = match attention.len() as u64 {

@@ -38,7 +38,7 @@ pub fn sentence(text: &str) -> String {
         .split(' ')
         .next()
         .is_some_and(|it| it.chars().all(|c| c.is_ascii_lowercase()) && !it.is_empty());
-    let stop = if text.ends_with(['.', '?']) || text.contains('\n') { "" } else { "." };
+    let stop = if text.ends_with(['.', '?', '…']) || text.contains('\n') { "" } else { "." };
     if is_word { text[..1].to_uppercase() + &text[1..] + stop } else { format!("{text}{stop}") }
 }
 

@@ -2,9 +2,10 @@
 
 use std::process::Command;
 
-use crate::rig::Database::{self, Postgres, Sqlite};
+use crate::rig::Database::{self, Postgres, Sqlite, Trino};
 use crate::rig::{Measure, Rig, measure, table_definition};
-use crate::sales::{self, COLUMNS};
+use crate::sales::COLUMNS;
+use crate::{lake, service};
 
 type Side = fn(&Rig) -> Measure;
 
@@ -82,6 +83,23 @@ pub fn all() -> Vec<Job> {
         job("tenfold-key-sqlite", |rig| tenfold(rig, Sqlite, UPSERT), None),
         job("tenfold-postgres", |rig| tenfold(rig, Postgres, REPLACE), None),
         job("tenfold-key-postgres", |rig| tenfold(rig, Postgres, UPSERT), None),
+        versus("serve-upload", service::upload, "a local load", |rig| first(rig, Sqlite, REPLACE)),
+        job("serve-senders", service::senders, None),
+        job("serve-busy", service::busy, None),
+        job("serve-idle", service::idle, None),
+        job("serve-pages-sqlite", |rig| service::pages(rig, Sqlite), None),
+        job("serve-pages-postgres", |rig| service::pages(rig, Postgres), None),
+        versus("trino-stage", |rig| lake::stage(rig, 1), "DuckDB's copy to Parquet", to_parquet),
+        versus(
+            "trino-stage-tenfold",
+            |rig| lake::stage(rig, 10),
+            "a tenth of the rows",
+            |rig| lake::stage(rig, 1),
+        ),
+        job("trino-first", |rig| first(rig, Trino, REPLACE), None),
+        job("trino-replace", |rig| second(rig, Trino, REPLACE), None),
+        job("trino-upsert", |rig| upsert(rig, Trino, 1, 100), None),
+        job("trino-small-files", |rig| small_files(rig, Trino), None),
     ]
 }
 
@@ -147,13 +165,25 @@ fn validate(rig: &Rig) -> Measure {
     rig.loadgate(&["validate", &file, "--feed", "sales"])
 }
 
-fn scan(rig: &Rig) -> Measure {
+fn typed_csv(rig: &Rig) -> String {
     let columns = COLUMNS.map(|(name, _, kind)| format!("'{name}': '{kind}'")).join(", ");
-    let query = format!(
-        "select count(columns(*)) from read_csv('{}', header = true, auto_detect = false, escape = '\"', columns = {{{columns}}})",
+    format!(
+        "read_csv('{}', header = true, auto_detect = false, escape = '\"', columns = {{{columns}}})",
         rig.sales(1)
-    );
-    measure(Command::new("duckdb").args(["-c", &query]))
+    )
+}
+
+fn scan(rig: &Rig) -> Measure {
+    measure(
+        Command::new("duckdb")
+            .args(["-c", &format!("select count(columns(*)) from {}", typed_csv(rig))]),
+    )
+}
+
+fn to_parquet(rig: &Rig) -> Measure {
+    let copy = format!("copy (from {}) to 'peer.parquet' (compression snappy)", typed_csv(rig));
+    rig.reset(Sqlite, REPLACE);
+    measure(Command::new("duckdb").args(["-c", &copy]).current_dir(rig.project()))
 }
 
 fn inferred(rig: &Rig, database: Database) -> Measure {
@@ -172,11 +202,7 @@ fn upsert(rig: &Rig, database: Database, shrunk: usize, step: usize) -> Measure 
 
 fn small_files(rig: &Rig, database: Database) -> Measure {
     rig.reset(database, "mode = 'append'");
-    let inbox = rig.project().join("inbox");
-    fs_err::create_dir(&inbox).unwrap();
-    for n in 0..SMALL_FILES {
-        sales::write(&inbox.join(format!("{n}.csv")), 20, 1, n as u64).unwrap();
-    }
+    rig.deliver_small(if database == Trino { SMALL_FILES / 500 } else { SMALL_FILES });
     rig.settle(database);
     rig.loadgate(&["run"])
 }

@@ -1,8 +1,10 @@
 //! The benchmark, which `scripts/bench` runs. It alternates loadgate and a peer, and prints medians.
 
 mod jobs;
+mod lake;
 mod rig;
 mod sales;
+mod service;
 
 use std::path::PathBuf;
 
@@ -40,7 +42,8 @@ fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
 
 fn main() {
     let Args { jobs, runs, rows, binary, postgres, folder, sftp_port } = Args::parse();
-    let (rig, middle) = (Rig { binary, postgres, folder, rows, sftp_port }, runs / 2);
+    let (rig, middle) =
+        (Rig { binary, postgres, folder, rows, sftp_port, lake: Default::default() }, runs / 2);
     println!(
         "| job | seconds | peak MB | peer | its seconds | ratio | range |\n|---|--:|--:|---|--:|--:|---|"
     );
@@ -59,6 +62,6 @@ fn main() {
             let (least, ratio, most) = (ratios[0], ratios[middle], ratios[runs - 1]);
             format!("{peer} | {theirs:.2} | {ratio:.2} | {least:.2} to {most:.2}")
         });
-        println!("| {} | {seconds:.2} | {peak} | {compared} |", job.name);
+        println!("| {} | {seconds:.3} | {peak} | {compared} |", job.name);
     }
 }

@@ -49,11 +49,7 @@ impl Remote {
         }
         let mut http = http_client(Network::default());
         if let Some(path) = authority {
-            let pem = fs_err::read(path).map_err(|error| Error::of_path(path, &error))?;
-            let certificates =
-                reqwest::Certificate::from_pem_bundle(&pem).ok().filter(|it| !it.is_empty());
-            let unfit = || Error::config(format!("{} holds no PEM certificate", path.display()));
-            http = http.tls_certs_only(certificates.ok_or_else(unfit)?);
+            http = http.tls_certs_only(crate::net::authorities(path)?);
         }
         Ok(Self {
             url,
@@ -73,6 +69,13 @@ impl Remote {
     /// An error of the kind `Failed` is worth another try.
     fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let unreached = |error: reqwest::Error| match root_cause(&error) {
+            cause if cause.contains("CaUsedAsEndEntity") => Error::config(format!(
+                "{}: the server's certificate is an authority's own",
+                self.url
+            ))
+            .with_hint(
+                "its owner can make one with `openssl req -addext basicConstraints=CA:FALSE`",
+            ),
             cause if cause.contains("certificate") => {
                 Error::config(format!("{}: {cause}", self.url))
                     .with_hint("--ca-cert names the authority that signed the server's certificate")

@@ -24,21 +24,18 @@ pub fn upload(remote: &Remote, job: &Job, progress: &Progress, warn: &dyn Fn(&st
     let (mut report, mut tickets, began) = (Report::default(), Vec::new(), Timestamp::now());
     for (name, path) in &job.pairs {
         let journal = Journal::beside(path, name, job.log_per_run.then_some(began));
+        let mut ticket = None;
         let mut send = || {
             let terms = describe(job, name, path)?;
-            let ticket = Ticket::take(
-                name,
-                path,
-                &format!("{:?}", (remote.url.as_str(), &job.pairs, &terms)),
-            )?;
+            let (own, whole) =
+                (format!("{:?}", (remote.url.as_str(), &terms)), format!("{:?}", job.pairs));
+            let ticket = ticket.insert(Ticket::take(name, path, &own, &whole)?);
             if !ticket.is_kept() {
                 warn(&format!(
                     "no note can be kept beside {}, so a later run will not resume this one",
                     terms.file
                 ));
             }
-            let id = ticket.id.clone();
-            tickets.push(ticket);
             let _ = journal.write(&format!(
                 "sending {} to {name} at {}",
                 count(terms.size, "byte"),
@@ -49,7 +46,7 @@ pub fn upload(remote: &Remote, job: &Job, progress: &Progress, warn: &dyn Fn(&st
                 job,
                 path,
                 terms,
-                id,
+                ticket,
                 progress,
                 began: Instant::now(),
                 sent: Mark::default(),
@@ -59,7 +56,18 @@ pub fn upload(remote: &Remote, job: &Job, progress: &Progress, warn: &dyn Fn(&st
                 let _ = journal.write(trouble);
             })
         };
-        let written = match send() {
+        let sent = send();
+        let has = |is: fn(Status) -> bool| {
+            sent.as_ref().is_ok_and(|it| it.loads.iter().any(|it| is(it.status)))
+        };
+        match (ticket, &sent) {
+            (None, _) => {}
+            (Some(ticket), Err(error)) if ticket.in_doubt || error.kind() == ErrorKind::Failed => {}
+            (Some(_), _) if has(|it| it == Status::Failed) => {}
+            (Some(ticket), Ok(_)) if !has(Status::needs_attention) => tickets.push(ticket),
+            (Some(ticket), _) => ticket.cancel(),
+        }
+        let written = match sent {
             Ok(Verdict { loads, waiting, .. }) => {
                 let written = loads.iter().try_for_each(|load| journal.account(load));
                 let written =
@@ -77,10 +85,12 @@ pub fn upload(remote: &Remote, job: &Job, progress: &Progress, warn: &dyn Fn(&st
         };
         written.unwrap_or_else(|error| warn(&format!("the log was not written: {error}")));
     }
-    // After a failure the same command is a retry, and must not load again what did get through.
-    let has_failed = report.errors.iter().any(|it| it.kind() == ErrorKind::Failed)
-        || report.loads.iter().any(|it| it.status == Status::Failed);
-    tickets.into_iter().filter(|_| !has_failed).for_each(Ticket::cancel);
+    // Unless all went well, the same command is a retry, and must not load again what did get through.
+    tickets.into_iter().for_each(if report.exit_code() == 0 {
+        Ticket::cancel
+    } else {
+        Ticket::tie_to_job
+    });
     report
 }
 
@@ -107,7 +117,7 @@ struct Transfer<'a> {
     job: &'a Job,
     path: &'a Path,
     terms: Upload,
-    id: String,
+    ticket: &'a mut Ticket,
     progress: &'a Progress,
     began: Instant,
     /// How far the server is known to have got.
@@ -121,7 +131,7 @@ impl Transfer<'_> {
 
     fn request(&self, method: Method, below: &[&str]) -> RequestBuilder {
         self.remote
-            .request(method, &[&["uploads", &self.id], below].concat())
+            .request(method, &[&["uploads", &self.ticket.id], below].concat())
             .timeout(self.time_left().min(PATIENCE))
     }
 
@@ -190,7 +200,8 @@ impl Transfer<'_> {
     }
 
     /// Asks in short turns, which no proxy cuts off.
-    fn finish(&self, crc32: u32) -> Result<Verdict> {
+    fn finish(&mut self, crc32: u32) -> Result<Verdict> {
+        self.ticket.in_doubt = true;
         loop {
             let request = self
                 .request(Method::POST, &["finish"])

@@ -183,6 +183,16 @@ fn lint_table(contract: &Contract, faults: &mut Vec<Fault>) {
             }
         }
     }
+    for part in table.partition_by.iter() {
+        let kind = terms.columns.get(&part.column).map(|column| terms.type_of(column));
+        let unsuited = kind.filter(|kind| !part.suits(*kind)).zip(part.transform.as_ref());
+        let unsuited = unsuited
+            .map(|(kind, name)| format!("`{}` is {kind}, which has no {name}", part.column));
+        unknown_column(terms, &part.column)
+            .or(unsuited)
+            .into_iter()
+            .for_each(|it| fault("partition_by", it));
+    }
     match table.mode {
         Mode::Upsert if table.key.is_empty() => fault("mode", "upsert needs a `key`".into()),
         Mode::ReplaceBy if table.by.is_empty() => fault("mode", "replace_by needs `by`".into()),

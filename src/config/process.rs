@@ -62,6 +62,8 @@ pub struct Process {
     pub recipe: Recipe,
     /// It changes when the recipe does.
     pub hash: String,
+    /// Its SQL was written between `BEGIN` and `COMMIT`.
+    wants_transaction: bool,
     document: Document,
 }
 
@@ -89,9 +91,10 @@ impl Process {
                 Err(error) => fault("sql_file", error.to_string())?,
             }
         }
+        let mut wants_transaction = false;
         if let Some(sql) = &mut recipe.sql {
             match in_one_transaction(sql) {
-                Ok(bare) => *sql = bare,
+                Ok(bare) => (wants_transaction, *sql) = (bare != *sql, bare),
                 Err(error) => fault(if ways[0] { "sql" } else { "sql_file" }, error.to_string())?,
             }
         }
@@ -99,7 +102,14 @@ impl Process {
             "{:?}",
             (&recipe.sql, &recipe.command, &recipe.remote, recipe.timeout.0)
         )));
-        Ok(Self { name: name.to_owned(), recipe, hash, document })
+        Ok(Self { name: name.to_owned(), recipe, hash, wants_transaction, document })
+    }
+
+    /// Why it cannot run where there are no transactions.
+    pub fn fault_on_trino(&self) -> Option<Error> {
+        let key = if self.recipe.sql_file.is_some() { "sql_file" } else { "sql" };
+        let message = "in Trino each statement commits by itself, so there is no BEGIN and COMMIT";
+        self.document.judge(&[Fault::new(&[key], message)]).err().filter(|_| self.wants_transaction)
     }
 
     /// The feeds and processes that it follows, however far back.

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::alerts::{Channel, Smtp};
+use super::destination::{DestinationSettings, LedgerSettings};
 use super::document::Document;
 use super::pattern::Pattern;
 use super::places::{Archive, Source};
@@ -27,6 +28,7 @@ pub struct Settings {
     /// Globs for files that no feed and no flag may load. They are recorded as `skipped`.
     pub exclude: OneOrMore<Pattern>,
     pub destination: DestinationSettings,
+    pub ledger: LedgerSettings,
     pub archive: Archive,
     /// The places that files come from, by name.
     pub sources: IndexMap<String, Source>,
@@ -41,6 +43,9 @@ pub struct Settings {
     /// The names of all its `${NAME}`.
     #[serde(skip)]
     pub variables: Vec<String>,
+    /// The file exists, and is not empty.
+    #[serde(skip)]
+    pub is_written: bool,
 }
 
 /// How patient to be with a source, an archive on S3 or an alert's channel.
@@ -71,50 +76,6 @@ pub struct Trace {
 impl Default for Trace {
     fn default() -> Self {
         Self { keep_days: 90 }
-    }
-}
-
-/// The database that holds the tables and the ledger.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct DestinationSettings {
-    /// `sqlite:PATH`, or `postgres://user:password@host:port/database?sslmode=require`, which the
-    /// `PG*` variables complete. Default: `"sqlite:warehouse.db"`.
-    pub url: Option<Expanded>,
-    /// In PostgreSQL, the schema of the ledger, and of tables whose contract names none.
-    /// Default: by the role's search path.
-    pub schema: Option<Expanded>,
-    /// In PostgreSQL, the schema of staged rows and of those kept for a rollback.
-    /// Default: the ledger's.
-    pub staging_schema: Option<Expanded>,
-    /// How long a load waits for a lock in PostgreSQL before it fails. Default: `"30s"`.
-    pub lock_timeout: Wait,
-    pub pool: PoolSettings,
-}
-
-impl Default for DestinationSettings {
-    fn default() -> Self {
-        let (url, schema, staging_schema, pool) = Default::default();
-        Self { url, schema, staging_schema, pool, lock_timeout: Wait::seconds(30) }
-    }
-}
-
-/// One process's connections to PostgreSQL.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct PoolSettings {
-    /// The most that are open at once. Loading always takes two. Default: 8.
-    pub max: NonZeroU16,
-    /// One that has been idle this long is closed, and not used again. Default: `"5m"`.
-    pub idle_timeout: Wait,
-    /// How long to wait for one when the pool or the server is full. Default: `"30s"`.
-    pub wait_timeout: Wait,
-}
-
-impl Default for PoolSettings {
-    fn default() -> Self {
-        let max = NonZeroU16::MIN.saturating_add(7);
-        Self { max, idle_timeout: Wait::seconds(300), wait_timeout: Wait::seconds(30) }
     }
 }
 
@@ -178,7 +139,10 @@ impl Settings {
         let document = Document { private: true, ..Document::read(&path, Self::FILE)? };
         let variables =
             Expanded::from(document.text.clone()).variables().map(str::to_owned).collect();
-        let (settings, mut faults) = (Self { variables, ..document.parse()? }, Vec::new());
+        let (settings, mut faults) = (
+            Self { variables, is_written: !document.text.is_empty(), ..document.parse()? },
+            Vec::new(),
+        );
         super::alerts::lint(&settings, &mut faults);
         super::serving::lint(&settings, &mut faults);
         document.judge(&faults).map(|()| settings)

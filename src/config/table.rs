@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_untagged::UntaggedEnumVisitor;
 
 use super::scalars::{Literal, OneOrMore, Percent, literal_schema};
+use crate::model::ColumnType;
 use crate::model::decision::Mode;
 
 /// The table, and how a file's rows meet those already in it.
@@ -27,6 +28,10 @@ pub struct Table {
     /// In `replace_by` mode, the columns that say which rows a file replaces.
     #[serde(default)]
     pub by: OneOrMore<String>,
+    /// In Trino, how the table is partitioned: a column, `year(c)`, `month(c)`, `day(c)`, `hour(c)`,
+    /// `bucket(c, n)` or `truncate(c, n)`, or several. Other databases ignore it. Default: as it is.
+    #[serde(default)]
+    pub partition_by: OneOrMore<Partition>,
     /// Whether a row with an empty key column is rejected, or empty values match each other.
     /// Default: reject.
     #[serde(default)]
@@ -48,6 +53,55 @@ pub struct Table {
     /// How many of each series' loads can be rolled back. Default: 3.
     #[serde(default = "three")]
     pub rollback_depth: u16,
+}
+
+/// One of Iceberg's partition fields.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Partition {
+    pub column: String,
+    /// None for the value itself.
+    pub transform: Option<String>,
+    pub size: Option<u32>,
+}
+
+literal_schema!(Partition, { "type": "string" });
+
+impl TryFrom<String> for Partition {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let Some((name, inside)) = text.trim().strip_suffix(')').and_then(|it| it.split_once('('))
+        else {
+            return Ok(Self { column: text, transform: None, size: None });
+        };
+        let name = name.trim().to_lowercase();
+        let sized = inside
+            .rsplit_once(',')
+            .and_then(|(column, size)| Some((column, size.trim().parse().ok()?)));
+        let (column, size) = match (name.as_str(), sized) {
+            ("year" | "month" | "day" | "hour", None) => (inside, None),
+            ("bucket" | "truncate", Some((column, size @ 1..))) => (column, Some(size)),
+            _ => {
+                return Err(format!(
+                    "`{text}` is not like day(shipped_at), bucket(id, 16) or truncate(code, 2)"
+                ));
+            }
+        };
+        Ok(Self { column: column.trim().to_owned(), transform: Some(name), size })
+    }
+}
+
+impl Partition {
+    pub fn suits(&self, kind: ColumnType) -> bool {
+        match self.transform.as_deref() {
+            None => true,
+            Some("bucket") => !matches!(kind, ColumnType::Boolean | ColumnType::Float),
+            Some("truncate") => kind.is_text() || (kind.is_number() && kind != ColumnType::Float),
+            Some("hour") => kind.has_date() && kind != ColumnType::Date,
+            Some(_) => kind.has_date(),
+        }
+    }
 }
 
 fn three() -> u16 {

@@ -2,6 +2,7 @@
 
 use super::change::{Change, joined, name};
 use super::relational::LINE;
+use super::{Plan, Planned};
 use crate::model::wording::{NOT_APPROVABLE, count, list, quoted};
 use crate::model::{Error, ErrorKind, Position, Result};
 
@@ -48,21 +49,34 @@ impl Change<'_> {
             joined(shown.iter().map(|column| format!("CAST({} AS TEXT)", name(column))), ", ");
         let row =
             self.sql.first(&format!("SELECT {values} FROM {staged} WHERE {LINE} = {low}"), &[])?;
-        let value = |at| {
-            row.as_ref()
-                .and_then(|row| row.optional(at))
-                .map_or("empty".to_owned(), |text| quoted(&text))
-        };
-        let values = list(
-            shown.iter().enumerate().map(|(at, c)| format!("{} = {}", c.column.name, value(at))),
-        );
-        let position = Position(low);
-        let error = error
-            .at(format_args!("line {} ({values}) breaks a rule of the table", position.line()))
-            .with_hint(NOT_APPROVABLE);
-        Ok(match &self.plan.files[..] {
-            [_] => error,
-            files => error.at(files.get(position.file()).map_or("", String::as_str)),
-        })
+        let values = (0..shown.len()).map(|at| row.as_ref().and_then(|row| row.optional(at)));
+        Ok(broken_rule(self.plan, Position(low), shown.iter().copied().zip(values), error))
+    }
+}
+
+/// Names the row that a table will not take, by its place and some of its values.
+pub fn broken_rule<'a>(
+    plan: &Plan,
+    position: Position,
+    shown: impl Iterator<Item = (&'a Planned, Option<String>)>,
+    error: Error,
+) -> Error {
+    let value = |(planned, value): (&Planned, Option<String>)| {
+        format!(
+            "{} = {}",
+            planned.column.name,
+            value.map_or("empty".to_owned(), |text| quoted(&text))
+        )
+    };
+    let error = error
+        .at(format_args!(
+            "line {} ({}) breaks a rule of the table",
+            position.line(),
+            list(shown.map(value))
+        ))
+        .with_hint(NOT_APPROVABLE);
+    match &plan.files[..] {
+        [_] => error,
+        files => error.at(files.get(position.file()).map_or("", String::as_str)),
     }
 }

@@ -2,12 +2,14 @@
 
 mod blame;
 mod change;
+mod lake;
 mod plan;
 mod postgres;
 mod referrers;
 mod relational;
 mod shape;
 mod sqlite;
+mod trino;
 mod undo;
 
 use std::path::{Path, PathBuf};
@@ -15,14 +17,22 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::lake::{Lake, Order};
 pub use self::plan::{
     Existing, Former, LOAD_ID, Plan, Planned, Referrer, Reshape, Scope, StoredColumn,
 };
-use crate::config::{DestinationSettings, Expanded, Vault};
+pub use self::trino::MOST_DIGITS as TRINO_DIGITS;
+use crate::config::{DestinationSettings, Expanded, Settings, Vault};
 use crate::model::{ColumnType, Error, LoadId, Result, Sink, TableName, Undo};
 use crate::sql::{Query, Rows, Sql};
 
+/// A database changes a table as part of the ledger's transaction. A [`Lake`] cannot, and gives an
+/// [`Order`] that will.
 pub trait Destination {
+    fn lake(&self) -> Option<&dyn Lake> {
+        None
+    }
+
     /// Becomes the only worker on `name`, among all processes. If another is, it waits for its
     /// turn, or without `wait` gives none. A dead worker's lease is taken over.
     fn lease(&self, name: &str, wait: bool) -> Result<Option<Box<dyn Lease + '_>>>;
@@ -36,7 +46,7 @@ pub trait Destination {
     fn stage<'a>(&'a self, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>>;
 
     /// The name by which the load's staged rows can be queried.
-    fn staged_name(&self, load: LoadId) -> String;
+    fn staged_name(&self, load: LoadId) -> Option<String>;
 
     /// Drops the load's staged rows, and any spare ones.
     fn unstage(&self, load: LoadId) -> Result<()>;
@@ -49,8 +59,8 @@ pub trait Destination {
     /// Streams the rows of a user's query, which can change nothing.
     fn read(&self, query: &Query, rows: &mut dyn Rows) -> Result<()>;
 
-    /// Runs a process's statements, as part of the ledger's transaction.
-    fn perform(&self, script: &str, timeout: Duration) -> Result<()>;
+    /// Runs a process's statements; in a lake, one of [`Lake::statements`].
+    fn perform(&self, script: &str, timeout: Duration) -> Result<Option<Order>>;
 
     /// The highest number in a column, apart from the rows of some loads; 0 if there is none.
     fn highest(&self, table: &TableName, column: &str, except: &[LoadId]) -> Result<u64>;
@@ -61,26 +71,34 @@ pub trait Destination {
     /// The loads whose rows the staged ones would take the place of.
     fn displaced_loads(&self, plan: &Plan) -> Result<Vec<LoadId>>;
 
-    /// Moves the `rows` staged rows into the table, as part of the ledger's transaction.
-    fn publish(&self, plan: &Plan, rows: u64) -> Result<()>;
+    /// Moves the `rows` staged rows into the table.
+    fn publish(&self, plan: &Plan, rows: u64) -> Result<Option<Order>>;
 
     /// Whether the rows can go straight into the table, and so be written only once.
-    fn can_write_in_place(&self, plan: &Plan) -> bool;
+    fn can_write_in_place(&self, _: &Plan) -> bool {
+        false
+    }
 
     /// Does that, in the place of staging and publishing, as part of the ledger's transaction.
-    fn write_in_place<'a>(&'a self, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>>;
+    fn write_in_place<'a>(&'a self, _: &'a Plan) -> Result<Box<dyn Sink + 'a>> {
+        Err(Error::failed("this destination stages every load"))
+    }
 
     /// A mark that the rows just written bear until they are changed, if the database has one.
-    fn mark(&self, table: &TableName, in_place: bool) -> Result<Option<String>>;
+    fn mark(&self, _: &TableName, _in_place: bool) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// Whether the table has just so many rows, and all of them bear the mark.
-    fn bears(&self, table: &TableName, mark: &str, rows: u64) -> Result<bool>;
+    fn bears(&self, _: &TableName, _mark: &str, _rows: u64) -> Result<bool> {
+        Ok(false)
+    }
 
-    /// How many of the table's rows are the load's, and how many a rollback would remove.
-    fn count_written(&self, undo: &Undo) -> Result<(u64, u64)>;
+    /// How many of the load's `rows` are in the table, and how many a rollback would remove.
+    fn count_written(&self, undo: &Undo, rows: u64) -> Result<(u64, u64)>;
 
-    /// Removes the load's rows and puts back those that were kept, as part of the ledger's transaction.
-    fn restore(&self, undo: &Undo, former: &Former) -> Result<()>;
+    /// Removes the load's rows and puts back those that were kept.
+    fn restore(&self, undo: &Undo, former: &Former) -> Result<Option<Order>>;
 
     /// Drops what was kept for a rollback.
     fn forget(&self, undo: &Undo) -> Result<()>;
@@ -97,6 +115,7 @@ pub trait Lease {
 pub enum Address {
     Sqlite(PathBuf),
     Postgres(Arc<postgres::Server>),
+    Trino(Arc<trino::Cluster>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -109,27 +128,57 @@ pub enum Purpose {
     Rehearse,
 }
 
-/// A destination, and the connection that the ledger shares with it.
+/// A destination, and the ledger's connection.
 pub type Connected = (Box<dyn Destination>, Rc<dyn Sql>);
 
 impl Address {
     /// A relative path starts at `project`.
     pub fn parse(
         url: &Expanded,
-        settings: &DestinationSettings,
+        settings: &Settings,
         project: &Path,
         vault: &Vault,
     ) -> Result<Self> {
+        let is_trino = |url: &Expanded| url.value(vault).map(|it| it.starts_with("trino://"));
+        if settings.ledger.url.is_some()
+            && !settings.destination.url.as_ref().map_or(Ok(false), is_trino)?
+        {
+            return Err(Error::config("loadgate.toml has a [ledger] url, which is only for Trino")
+                .with_hint("another database keeps the ledger itself, so that a receipt commits with its rows"));
+        } else if is_trino(url)? {
+            return Ok(Self::Trino(Arc::new(trino::Cluster::new(url, settings, project, vault)?)));
+        }
+        Self::database(url, &settings.destination, project, vault)?.ok_or_else(|| {
+            Error::config(format!("`{url}` is not a destination"))
+                .with_hint("write sqlite:PATH, postgres://USER@HOST/DATABASE or trino://USER@HOST/CATALOG/SCHEMA")
+        })
+    }
+
+    /// One that can hold a ledger.
+    fn database(
+        url: &Expanded,
+        settings: &DestinationSettings,
+        project: &Path,
+        vault: &Vault,
+    ) -> Result<Option<Self>> {
         let value = url.value(vault)?;
-        match value.split_once(':') {
+        Ok(match value.split_once(':') {
             Some(("sqlite", path)) if !matches!(path, "" | "//" | ":memory:") => {
-                Ok(Self::Sqlite(project.join(path.strip_prefix("//").unwrap_or(path))))
+                Some(Self::Sqlite(project.join(path.strip_prefix("//").unwrap_or(path))))
             }
             Some(("postgres" | "postgresql", rest)) if rest.starts_with("//") => {
-                Ok(Self::Postgres(Arc::new(postgres::Server::new(url, settings, vault)?)))
+                Some(Self::Postgres(Arc::new(postgres::Server::new(url, settings, vault)?)))
             }
-            _ => Err(Error::config(format!("`{url}` is not a destination"))
-                .with_hint("write sqlite:PATH or postgres://USER@HOST/DATABASE")),
+            _ => None,
+        })
+    }
+
+    /// The file that holds the ledger, if one does.
+    pub fn file(&self) -> Option<&Path> {
+        match self {
+            Self::Sqlite(path) => Some(path),
+            Self::Postgres(_) => None,
+            Self::Trino(cluster) => cluster.ledger.file(),
         }
     }
 
@@ -138,6 +187,7 @@ impl Address {
         match self {
             Self::Sqlite(_) => sqlite::native(kind),
             Self::Postgres(_) => postgres::native(kind),
+            Self::Trino(_) => trino::native(kind),
         }
     }
 
@@ -146,6 +196,7 @@ impl Address {
         match self {
             Self::Sqlite(_) => sqlite::stored(declared).kind,
             Self::Postgres(_) => Some(postgres::kind_of(declared)),
+            Self::Trino(_) => Some(trino::kind_of(declared)),
         }
     }
 
@@ -154,6 +205,7 @@ impl Address {
         match self {
             Self::Sqlite(_) => usize::MAX,
             Self::Postgres(server) => server.most_sessions(),
+            Self::Trino(cluster) => cluster.ledger.most_sessions(),
         }
     }
 
@@ -161,6 +213,7 @@ impl Address {
         match self {
             Self::Sqlite(path) => sqlite::connect(path, purpose),
             Self::Postgres(server) => server.connect(purpose),
+            Self::Trino(cluster) => cluster.connect(purpose),
         }
     }
 }

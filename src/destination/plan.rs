@@ -1,5 +1,6 @@
 //! What a table is like, and what one load is to do to it.
 
+use crate::config::Partition;
 use crate::model::{Capacity, Column, ColumnType, LoadId, TableName, Undo, Written};
 
 /// The column that says which load a row came from.
@@ -106,7 +107,10 @@ pub struct Plan {
     pub columns: Vec<Planned>,
     /// There is no table yet, so the staged rows become it and are written only once.
     pub create: bool,
+    /// loadgate made the table, or is about to, and so may alter it.
+    pub owned: bool,
     pub reshapes: Vec<Reshape>,
+    pub partition_by: Vec<Partition>,
     /// The table has a [`LOAD_ID`].
     pub stamped: bool,
     pub scope: Scope,
@@ -163,6 +167,7 @@ impl Plan {
             merged: self.merge,
             key: names(&self.key),
             empty_keys_match: self.empty_keys_match,
+            snapshots: None,
         })
     }
 

@@ -2,7 +2,7 @@
 
 use super::change::{Change, joined};
 use super::undo::Rollback;
-use super::{Destination, Existing, Former, LOAD_ID, Lease, Plan, Planned, Scope};
+use super::{Destination, Existing, Former, LOAD_ID, Lease, Order, Plan, Planned, Scope};
 use crate::model::{ColumnType, LoadId, Result, Sink, TableName, Undo};
 use crate::sql::{Engine, Query, Rows, Sql, quote};
 
@@ -82,6 +82,20 @@ pub fn column_definitions(plan: &Plan, kind: impl Fn(&Planned) -> String) -> Str
     plan.columns.iter().map(column).collect::<Vec<_>>().join(", ")
 }
 
+/// The query of [`Destination::highest`].
+pub fn highest(table: &str, column: &str, except: &[LoadId]) -> String {
+    let except = joined(except.iter().chain(&[0]).map(i64::to_string), ", ");
+    format!(
+        "SELECT max({}) FROM {table} WHERE COALESCE({LOAD_ID}, -1) NOT IN ({except})",
+        quote(column)
+    )
+}
+
+pub fn select(table: &str, columns: &[&str]) -> String {
+    let columns = joined(columns.iter().map(|it| quote(it)), ", ");
+    format!("SELECT {} FROM {table}", if columns.is_empty() { "*" } else { &columns })
+}
+
 pub struct Relational<D>(pub D);
 
 impl<D: Driver> Relational<D> {
@@ -125,11 +139,11 @@ impl<D: Driver> Destination for Relational<D> {
         self.0.fill(&self.0.table(&self.staged(plan.load, plan.spare)), plan)
     }
 
-    fn staged_name(&self, load: LoadId) -> String {
+    fn staged_name(&self, load: LoadId) -> Option<String> {
         let staged = self.staged(load, false);
         let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
         let needs_quotes = staged.schema.as_ref().is_some_and(|schema| !schema.chars().all(plain));
-        if needs_quotes { self.0.table(&staged) } else { staged.to_string() }
+        Some(if needs_quotes { self.0.table(&staged) } else { staged.to_string() })
     }
 
     fn unstage(&self, load: LoadId) -> Result<()> {
@@ -160,35 +174,24 @@ impl<D: Driver> Destination for Relational<D> {
         self.0.sql().read(query, rows)
     }
 
-    fn perform(&self, script: &str, timeout: std::time::Duration) -> Result<()> {
-        self.0.sql().perform(script, timeout)
+    fn perform(&self, script: &str, timeout: std::time::Duration) -> Result<Option<Order>> {
+        self.0.sql().perform(script, timeout).map(|()| None)
     }
 
     fn highest(&self, table: &TableName, column: &str, except: &[LoadId]) -> Result<u64> {
-        let (except, table) =
-            (joined(except.iter().chain(&[0]).map(i64::to_string), ", "), self.0.table(table));
-        let select = format!(
-            "SELECT max({}) FROM {table} WHERE COALESCE({LOAD_ID}, -1) NOT IN ({except})",
-            quote(column)
-        );
-        Ok(self.0.sql().number(&select, &[])?.max(0) as u64)
+        Ok(self.0.sql().number(&highest(&self.0.table(table), column, except), &[])?.max(0) as u64)
     }
 
     fn select(&self, table: &TableName, columns: &[&str]) -> String {
-        let columns = if columns.is_empty() {
-            "*".to_owned()
-        } else {
-            joined(columns.iter().map(|it| quote(it)), ", ")
-        };
-        format!("SELECT {columns} FROM {}", self.0.table(table))
+        select(&self.0.table(table), columns)
     }
 
     fn displaced_loads(&self, plan: &Plan) -> Result<Vec<LoadId>> {
         self.change(plan).displaced_loads()
     }
 
-    fn publish(&self, plan: &Plan, rows: u64) -> Result<()> {
-        self.change(plan).publish(rows)
+    fn publish(&self, plan: &Plan, rows: u64) -> Result<Option<Order>> {
+        self.change(plan).publish(rows).map(|()| None)
     }
 
     fn can_write_in_place(&self, plan: &Plan) -> bool {
@@ -229,12 +232,12 @@ impl<D: Driver> Destination for Relational<D> {
             .is_some_and(|row| [row.count(0), row.count(1)] == [rows; 2]))
     }
 
-    fn count_written(&self, undo: &Undo) -> Result<(u64, u64)> {
+    fn count_written(&self, undo: &Undo, _: u64) -> Result<(u64, u64)> {
         self.rollback(undo).count_written()
     }
 
-    fn restore(&self, undo: &Undo, former: &Former) -> Result<()> {
-        self.rollback(undo).restore(former)
+    fn restore(&self, undo: &Undo, former: &Former) -> Result<Option<Order>> {
+        self.rollback(undo).restore(former).map(|()| None)
     }
 
     fn forget(&self, undo: &Undo) -> Result<()> {

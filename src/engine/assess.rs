@@ -139,6 +139,18 @@ pub fn too_many_rejects(job: Job, tally: &Tally) -> Option<String> {
     let most = job.contract.terms.rejects.max;
     let first =
         tally.rejects.first().filter(|_| !most.allows(tally.rows_rejected, tally.rows_read))?;
+    if job.entry.is_upload_to_table() {
+        // Its sender has no contract to change, so the usual advice would mislead.
+        let (cause, rows) =
+            (first.reason.split("; ").next().unwrap_or(""), count(tally.rows_read, "row"));
+        let advice = if first.column.is_none() {
+            "; --delimiter says what parts the fields (| by default)"
+        } else {
+            ""
+        };
+        let first = crate::model::Reject { reason: format!("{cause}{advice}"), ..first.clone() };
+        return Some(format!("{} of {rows} rejected. The first: {first}", tally.rows_rejected));
+    }
     let key = if job.entry.queue.feed().is_some() { "[rejects] max" } else { "--max-rejects" };
     let file =
         if first.file == job.entry.load.file { String::new() } else { format!("{}, ", first.file) };

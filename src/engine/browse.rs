@@ -42,9 +42,10 @@ impl Visit<'_> {
 
     pub fn staged_rows(&self, id: LoadId, most: usize) -> Result<Grid> {
         let (destination, mut grid) = (self.view().destination, Grid::default());
-        let text = format!("SELECT * FROM {} LIMIT {most}", destination.staged_name(id));
+        let Some(staged) = destination.staged_name(id) else { return Ok(grid) };
+        let text = format!("SELECT * FROM {staged} LIMIT {most}");
         destination.read(
-            &Query { with: "", text: &text, timeout: Some(std::time::Duration::from_secs(10)) },
+            &Query { with: &[], text: &text, timeout: Some(std::time::Duration::from_secs(10)) },
             &mut grid,
         )?;
         // loadgate's own columns come last.

@@ -3,7 +3,8 @@
 use super::Project;
 use super::checks::lint_queries;
 use super::session::Visit;
-use crate::config::Contract;
+use crate::config::{Contract, Tokens};
+use crate::destination::Lake;
 use crate::model::{Error, Result};
 use crate::net::Mailer;
 
@@ -12,7 +13,8 @@ impl Project {
     pub(crate) fn faults(&self, connect: bool) -> Vec<Error> {
         let (settings, mut found) = (&self.settings, Vec::<Result<()>>::new());
         let tried = |attempt: &dyn Fn() -> Result<()>| if connect { attempt() } else { Ok(()) };
-        found.push(self.address().and_then(|_| tried(&|| Visit::open(self).map(drop))));
+        let reach = || Visit::open(self)?.view().destination.lake().map_or(Ok(()), Lake::check);
+        found.push(self.address().and_then(|_| tried(&reach)));
         found.push(
             self.archive()
                 .and_then(|it| tried(&|| it.check().map_err(|error| error.at("the archive")))),
@@ -51,6 +53,19 @@ impl Project {
                 let message =
                     format!("loadgate.toml: {name} sends `{}`, which is no feed", glob.text);
                 Err(Error::config(message))
+            }));
+        }
+        let holders = Tokens::of(&self.folder).all();
+        for process in self.processes.values().flatten() {
+            let is_unknown = |name: &&String| {
+                !settings.senders.contains_key(*name)
+                    && holders.iter().all(|it| it.1.name != **name)
+            };
+            found.extend(process.recipe.remote.as_ref().filter(is_unknown).map(|name| {
+                Err(Error::config(format!(
+                    "processes/{}.toml is for `{name}`, who is no sender",
+                    process.name
+                )))
             }));
         }
         let passwords = [&settings.mail.password, &settings.mail.mailgun_signing_key];

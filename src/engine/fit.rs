@@ -116,13 +116,22 @@ impl<'a> Target<'a> {
         // Rows that refer to each other can all go together.
         referrers.retain(|referrer| scope != Scope::All || referrer.table != self.table);
         let key = reading.places("key", &terms.key)?;
+        let partitioned: Vec<_> = terms.partition_by.iter().map(|it| it.column.clone()).collect();
+        reading.places("partition_by", &partitioned)?;
         let mut fit = Fit {
             plan: Plan {
                 load: job.entry.id(),
                 table: self.table.clone(),
                 columns: Vec::new(),
                 create: self.existing.is_none(),
+                owned: self.existing.is_none() || self.made.is_some(),
                 reshapes: Vec::new(),
+                partition_by: terms
+                    .partition_by
+                    .iter()
+                    .filter(|_| aim.into.is_none())
+                    .cloned()
+                    .collect(),
                 stamped: self.existing.as_ref().is_none_or(|it| it.column(LOAD_ID).is_some()),
                 merge: (terms.mode == Mode::Upsert && !aim.clears)
                     || (scope != Scope::Nothing && !referrers.is_empty() && !key.is_empty()),
@@ -148,6 +157,9 @@ impl<'a> Target<'a> {
             self.leave_out(job, name, from_all, &mut fit.plan)?;
         }
         self.guard(job, &fit.plan)?;
+        if aim.into.is_none() {
+            fit.warnings.extend(self.guard_pushed(job)?);
+        }
         if self.made.is_some() || fit.plan.create {
             fit.made = Some(self.remade(job, reading, &mut fit.plan))
                 .filter(|made| Some(made) != self.made.as_ref());
@@ -201,7 +213,7 @@ impl<'a> Target<'a> {
                 match was {
                     None => stored.clone(),
                     Some(was) if narrower(was) => {
-                        StoredColumn { kind: Some(was), ..stored.clone() }
+                        StoredColumn { kind: native(was).kind, ..stored.clone() }
                     }
                     Some(was)
                         if was.widens_to(kind) || (plan.scope == Scope::All && !plan.merge) =>
@@ -262,6 +274,31 @@ impl<'a> Target<'a> {
         Ok(())
     }
 
+    /// A sender chooses a pushed file's name, which may choose the table, or say less than it should.
+    fn guard_pushed(&self, job: Job) -> Result<Option<String>> {
+        let (Some(pushed), Some(feed)) = (&job.entry.arrived.pushed, job.entry.queue.feed()) else {
+            return Ok(None);
+        };
+        let named = job.contract.table_for(&job.entry.arrived.facts)?;
+        let is_own = self.made.as_ref().is_some_and(|it| it.feed.as_deref() == Some(feed));
+        let sender = self.view.project.settings.senders.get(&pushed.sender);
+        if named != job.contract.table_template()
+            && self.exists()
+            && !is_own
+            && sender.is_some_and(|it| !it.has_table(&named.to_string()))
+        {
+            return Err(self.refusal(
+                "is not this feed's, nor one of its sender's".to_owned(),
+                "check the file's name",
+            ));
+        }
+        let (files, file) = (&job.contract.terms.files, &job.entry.load.file);
+        let dated = files.pattern.iter().find(|it| it.type_of("").is_some());
+        Ok(dated.filter(|_| files.read_name(file).is_none()).map(|pattern| {
+            format!("its name is not like {pattern}, so it is dated by when it came, and is no other file's new version")
+        }))
+    }
+
     /// Refuses a plan that the table could not carry out, or that would harm another feed.
     fn guard(&self, job: Job, plan: &Plan) -> Result<()> {
         if matches!(plan.scope, Scope::Loads(_)) && !plan.stamped {
@@ -307,6 +344,7 @@ impl<'a> Target<'a> {
                 .stored
                 .kind
                 .filter(|kind| kind.unlimited() == known.kind.unlimited())
+                .filter(|kind| Some(*kind) != self.view.address.native(known.kind).kind)
                 .unwrap_or(known.kind);
             match made.columns.iter_mut().find(|it| it.name.eq_ignore_ascii_case(&known.name)) {
                 Some(earlier) => *earlier = known,

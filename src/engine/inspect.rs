@@ -42,8 +42,9 @@ impl Project {
         let visit = Visit::open(self)?;
         let (ledger, entry) = visit.entry(id)?;
         let mut load = ledger.account(entry)?;
-        load.staged_table =
-            (load.status == Status::Held).then(|| visit.view().destination.staged_name(id));
+        load.staged_table = (load.status == Status::Held)
+            .then(|| visit.view().destination.staged_name(id))
+            .flatten();
         Ok(load)
     }
 

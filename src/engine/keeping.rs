@@ -42,15 +42,16 @@ impl Session<'_> {
         Ok(data.map(|column| format!("{} {}", column.name, column.declared)).collect())
     }
 
-    /// Records it once the load is published, and lets go of the series' oldest.
-    pub fn keep_undo(
+    /// Once the plan is carried out: adds what will show later that its rows are untouched.
+    pub fn marked(
         &self,
-        job: Job,
         plan: &Plan,
         mut undoable: Option<Undoable>,
         in_place: bool,
-    ) -> Result<()> {
-        let fills_alone = plan.scope == Scope::All && (plan.create || plan.passive);
+    ) -> Result<Option<Undoable>> {
+        let fills_alone = self.destination.lake().is_none()
+            && plan.scope == Scope::All
+            && (plan.create || plan.passive);
         if let Some(undoable) = undoable.as_mut().filter(|_| plan.large && fills_alone) {
             // A column that the table fills, as with the time, would not come back the same.
             let columns = self.columns_of(plan)?;
@@ -59,9 +60,7 @@ impl Session<'_> {
                     self.destination.mark(&plan.table, in_place)?.map(|mark| (mark, columns));
             }
         }
-        self.ledger.note_undoable(job.entry.id(), undoable.as_ref())?;
-        let depth = job.contract.terms.table.rollback_depth.into();
-        self.ledger.undoables(job.entry)?.iter().skip(depth).try_for_each(|old| self.let_go(old))
+        Ok(undoable)
     }
 
     pub fn let_go(&self, undoable: &Undoable) -> Result<()> {

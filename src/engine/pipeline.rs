@@ -48,7 +48,8 @@ impl Session<'_> {
             entry.load.end_with(&self.project.masked(Error::failed(error)));
         }
         let is_held = entry.load.status == Status::Held;
-        entry.load.staged_table = is_held.then(|| self.destination.staged_name(entry.id()));
+        entry.load.staged_table =
+            is_held.then(|| self.destination.staged_name(entry.id())).flatten();
         found.superseded
     }
 
@@ -68,7 +69,7 @@ impl Session<'_> {
         let table = view.table(job)?;
         found.load.table = job.contract.table_for(&job.entry.arrived.facts)?.to_string();
         self.guard_series(job, &found.load.table)?;
-        let lease = self.lease_table(&table)?;
+        let custody = self.take_table(&job.entry.queue, queue, &table)?;
         failpoint("table.leased")?;
         let displaces = decision.displaces();
         let mut study = Study::open(view, job, Aim { displaces, ..Aim::default() })?;
@@ -78,14 +79,10 @@ impl Session<'_> {
             failpoint("stage.finished")?;
             objections(job, &decision, &outcome).map(|()| outcome)
         };
-        let confirm = |plan: &Plan| {
-            queue.confirm()?;
-            lease.confirm()?;
-            match view.decide(job, self.newer_displaced(job, plan)?)? {
-                Decision::Hold { reason, .. } => Err(Error::held(reason)),
-                again if again != decision => Err(Error::failed("another command got in first")),
-                _ => Ok(()),
-            }
+        let confirm = |plan: &Plan| match view.decide(job, self.newer_displaced(job, plan)?)? {
+            Decision::Hold { reason, .. } => Err(Error::held(reason)),
+            again if again != decision => Err(Error::failed("another command got in first")),
+            _ => Ok(()),
         };
 
         let plan = study.fit()?.plan;
@@ -97,21 +94,18 @@ impl Session<'_> {
                 let undoable = self.ready_undo(job, &plan, true)?;
                 study.aim.keeps = undoable.as_ref().is_some_and(|it| it.undo.kept);
                 let outcome = judge(gate.examine(&mut study, Route::Table)?, found)?;
-                confirm(&outcome.fit.plan)?;
-                self.receipt(job, &outcome, displaces, found)?;
-                self.keep_undo(job, &outcome.fit.plan, undoable, true)
+                custody.confirm().and_then(|()| confirm(&outcome.fit.plan))?;
+                let undoable = self.marked(&outcome.fit.plan, undoable, true)?;
+                let receipt = self.receipt(job, &outcome, displaces, undoable, found)?;
+                self.write(&receipt, None).map(|superseded| found.superseded = superseded)
             });
             // A file that is not fit to publish is undone, and staged so that it can be looked at.
             if !written.as_ref().is_err_and(|error| error.kind() == ErrorKind::Held) {
                 return written.and_then(|()| failpoint("publish.committed"));
             }
         }
-        let mut outcome = judge(gate.examine(&mut study, Route::Stage)?, found)?;
-        self.ledger.transaction(|| {
-            confirm(&outcome.fit.plan)?;
-            self.publish(job, &mut outcome, displaces, found)
-        })?;
-        failpoint("publish.committed")
+        let outcome = judge(gate.examine(&mut study, Route::Stage)?, found)?;
+        self.publish(job, &custody, outcome, displaces, found, confirm)
     }
 
     /// A sender who sends the published version again has withdrawn those that came after it.
@@ -124,9 +118,9 @@ impl Session<'_> {
         {
             return Ok(());
         }
-        self.ledger.transaction(|| {
-            queue.confirm().and_then(|()| self.supersede(job, Reach::Versions, found))
-        })
+        let supersede =
+            || queue.confirm().and_then(|()| self.supersede(job.entry, Reach::Versions));
+        self.ledger.transaction(supersede).map(|superseded| found.superseded = superseded)
     }
 
     /// Puts the series' last good load back in the table, and says so.
@@ -134,10 +128,7 @@ impl Session<'_> {
         let was_whole = |it: &Recalled| it.contract.terms.table.mode == Mode::Replace;
         let Some(previous) = self.view().previous(job)?.filter(was_whole) else { return Ok(None) };
         let table = self.view().table(previous.job(job.open))?;
-        let lease = self.lease_table(&table)?;
-        self.ledger.transaction(|| {
-            queue.confirm()?;
-            lease.confirm()?;
+        self.commit(&self.take_table(&job.entry.queue, queue, &table)?, || {
             self.load_again(&previous)
         })?;
         Ok(Some(format!(

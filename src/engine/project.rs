@@ -11,10 +11,10 @@ use jiff::tz::TimeZone;
 use super::progress::Progress;
 
 use crate::config::{Contract, Expanded, Process, Processes, Settings, Vault, lint_project};
-use crate::destination::Address;
+use crate::destination::{Address, TRINO_DIGITS};
 use crate::ledger::Watcher;
 use crate::model::wording::suggestion;
-use crate::model::{Error, Result};
+use crate::model::{ColumnType, Error, Result};
 use crate::net::Bucket;
 use crate::read::lint_values;
 use crate::read::parts::Means;
@@ -76,14 +76,49 @@ impl Project {
             archive_bucket,
             watcher,
             bad_edits: BTreeMap::new(),
-        })
+        }
+        .fitted())
+    }
+
+    /// Marks as wrong each contract and process that the destination cannot honour.
+    /// The address is looked at only then, since it may need secrets that a command does not.
+    fn fitted(mut self) -> Self {
+        let too_long = |contract: &Contract| {
+            let is_long = |kind| matches!(kind, ColumnType::Decimal(Some((digits, _))) if digits > TRINO_DIGITS);
+            let (name, _) = contract
+                .terms
+                .columns
+                .iter()
+                .find(|(_, it)| !it.ignore && is_long(contract.terms.type_of(it)))?;
+            let message =
+                format!("a decimal has at most {TRINO_DIGITS} digits in Trino; use fewer, or text");
+            let fault = contract.fault(&["columns", name], message).err()?;
+            matches!(self.address(), Ok(Address::Trino(_)))
+                .then(|| (contract.name().to_owned(), Err(fault)))
+        };
+        let faults: Vec<_> = self.feeds.values().flatten().filter_map(too_long).collect();
+        self.feeds.extend(faults);
+        let transactional = |process: &Process| {
+            let fault = process.fault_on_trino()?;
+            matches!(self.address(), Ok(Address::Trino(_)))
+                .then(|| (process.name.clone(), Err(fault)))
+        };
+        let faults: Vec<_> = self.processes.values().flatten().filter_map(transactional).collect();
+        self.processes.extend(faults);
+        self
     }
 
     /// The project as its files now are, but with the last good version of each that is wrong.
     /// With `same_places` it shares this one's connections.
     pub(super) fn reopen(&self, same_places: bool) -> Result<Self> {
         let read = |settings| Self::with_settings(settings, self.folder.clone());
-        let edited = Settings::read(&self.folder).and_then(read);
+        // A deployment may take the file away for a moment, and the defaults name another database.
+        let edited = Settings::read(&self.folder).and_then(|new| {
+            match self.settings.is_written && !new.is_written {
+                true => Err(Error::config("loadgate.toml is gone or empty")),
+                false => read(new),
+            }
+        });
         let (mut new, same_places) = match edited.and_then(|new| new.home_address().map(|_| new)) {
             Ok(new) => (new, same_places),
             Err(error) => {
@@ -104,7 +139,7 @@ impl Project {
     /// Loads into another database, as a rehearsal: delivered files are not moved or deleted.
     #[must_use]
     pub fn with_destination(self, url: &str) -> Self {
-        Self { rehearsal: Some(url.to_owned().into()), address: OnceLock::new(), ..self }
+        Self { rehearsal: Some(url.to_owned().into()), address: OnceLock::new(), ..self }.fitted()
     }
 
     /// Acts and records as at this time. A file's quiet time still goes by the clock.
@@ -165,7 +200,7 @@ impl Project {
     }
 
     fn parse_address(&self, url: &Expanded) -> Result<Address> {
-        Address::parse(url, &self.settings.destination, &self.folder, &self.vault)
+        Address::parse(url, &self.settings, &self.folder, &self.vault)
     }
 
     /// `error`, without the value of any variable or password in the settings.

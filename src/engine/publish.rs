@@ -1,13 +1,15 @@
-//! The steps of the transaction that publishes a load.
+//! Publishes a load whose rows have been read.
 
 use super::assess::Job;
+use super::commit::Custody;
 use super::recall::Recalled;
+use super::receipt::{Deed, Publication, Reading, Receipt};
 use super::session::Session;
 use super::study::{Aim, Outcome, Route, Study};
-use crate::destination::{Plan, Scope};
-use crate::ledger::{AsRead, Entry, Reach};
+use crate::destination::{Order, Plan, Scope};
+use crate::ledger::{AsRead, MadeTable, Reach, Undoable};
 use crate::model::decision::Mode;
-use crate::model::{Error, Load, LoadId, Reject, Result, Status, failpoint};
+use crate::model::{Load, LoadId, Reject, Result, Status, TableName, failpoint};
 
 /// What a try has found so far, kept for the record even if a later step fails.
 #[derive(Default)]
@@ -26,34 +28,47 @@ impl Findings {
     }
 }
 
+impl Outcome {
+    pub fn shape(&self) -> Option<(TableName, MadeTable)> {
+        self.fit.made.clone().map(|made| (self.fit.plan.table.clone(), made))
+    }
+}
+
 impl Session<'_> {
-    /// Moves the staged rows into the table, and writes the receipt.
+    /// Moves the staged rows into the table, unless `confirm` objects, and writes the receipt.
     pub fn publish(
         &self,
         job: Job,
-        outcome: &mut Outcome,
+        custody: &Custody,
+        mut outcome: Outcome,
         displaces: &[LoadId],
         found: &mut Findings,
+        confirm: impl FnOnce(&Plan) -> Result<()>,
     ) -> Result<()> {
-        let undoable = self.ready_undo(job, &outcome.fit.plan, true)?;
-        outcome.fit.plan.keeps = undoable.as_ref().is_some_and(|it| it.undo.kept);
-        self.destination.publish(&outcome.fit.plan, outcome.tally.rows_loaded)?;
-        self.receipt(job, outcome, displaces, found)?;
-        self.keep_undo(job, &outcome.fit.plan, undoable, false)
+        found.superseded = self.commit(custody, || {
+            confirm(&outcome.fit.plan)?;
+            let undoable = self.ready_undo(job, &outcome.fit.plan, true)?;
+            outcome.fit.plan.keeps = undoable.as_ref().is_some_and(|it| it.undo.kept);
+            let order = self.destination.publish(&outcome.fit.plan, outcome.tally.rows_loaded)?;
+            let undoable = self.marked(&outcome.fit.plan, undoable, false)?;
+            Ok((order, self.receipt(job, &outcome, displaces, undoable, found)?))
+        })?;
+        failpoint("publish.committed")
     }
 
     /// Makes the table hold just the rows of a load that replaced all others when it was published.
-    pub fn load_again(&self, load: &Recalled) -> Result<()> {
+    pub fn load_again(&self, load: &Recalled) -> Result<(Option<Order>, Receipt)> {
         let open = self.project.archived(&self.archive);
         let aim = Aim { spare: true, clears: true, ..Aim::default() };
         let outcome = Study::open(self.view(), load.job(&open), aim)?.read(Route::Stage)?;
         load.confirm(&outcome.tally)?;
-        self.destination.publish(&outcome.fit.plan, outcome.tally.rows_loaded)?;
-        self.note_shape(&outcome)
+        self.put(&outcome)
     }
 
-    pub fn note_shape(&self, Outcome { fit, .. }: &Outcome) -> Result<()> {
-        fit.made.iter().try_for_each(|made| self.ledger.note_made_table(&fit.plan.table, made))
+    /// Moves staged rows into the table, for a load that the ledger already has as published.
+    pub fn put(&self, outcome: &Outcome) -> Result<(Option<Order>, Receipt)> {
+        let order = self.destination.publish(&outcome.fit.plan, outcome.tally.rows_loaded)?;
+        Ok((order, Receipt { shape: outcome.shape(), deed: None }))
     }
 
     pub fn receipt(
@@ -61,36 +76,26 @@ impl Session<'_> {
         job: Job,
         outcome: &Outcome,
         displaces: &[LoadId],
+        undoable: Option<Undoable>,
         found: &mut Findings,
-    ) -> Result<()> {
-        failpoint("publish.written")?;
-        let (ledger, now) = (&self.ledger, self.project.now());
-        (found.load.status, found.load.published_at) = (Status::Published, Some(now));
+    ) -> Result<Receipt> {
+        let terms = &job.contract.terms;
+        (found.load.status, found.load.published_at) =
+            (Status::Published, Some(self.project.now()));
         found.load.warnings.extend(self.displacement_warnings(job, displaces)?);
-        let entry = Entry { load: found.load.clone(), ..job.entry.clone() };
-        ledger.keep_contract(job.contract)?;
-        if !ledger.settle(&entry, now)? {
-            return Err(Error::failed("another command got in first"));
-        }
-        ledger.note_reading(&entry, &found.rejects, found.as_read.as_ref())?;
-        ledger.displace(displaces, entry.id())?;
-        let replaces = job.contract.terms.table.mode == Mode::Replace;
-        if replaces && entry.queue.feed().is_none() {
-            ledger.displace_all(&entry.queue, entry.id())?;
-        }
-        self.note_shape(outcome)?;
-        let reach = match replaces {
-            true => Reach::Earlier,
-            false if job.contract.terms.versions_add_up() => Reach::TurnedAway,
-            false => Reach::Versions,
+        self.ledger.keep_contract(job.contract)?;
+        let publication = Publication {
+            reading: Reading::new(job.entry, found),
+            displaces: displaces.to_vec(),
+            supersedes: match terms.table.mode {
+                Mode::Replace => Reach::Earlier,
+                _ if terms.versions_add_up() => Reach::TurnedAway,
+                _ => Reach::Versions,
+            },
+            undoable,
+            rollback_depth: terms.table.rollback_depth,
         };
-        self.supersede(job, reach, found)?;
-        failpoint("publish.receipted")
-    }
-
-    pub fn supersede(&self, job: Job, reach: Reach, found: &mut Findings) -> Result<()> {
-        found.superseded = self.ledger.supersede(job.entry, reach, self.project.now())?;
-        found.superseded.iter().try_for_each(|&id| self.destination.unstage(id))
+        Ok(Receipt { shape: outcome.shape(), deed: Some(Deed::Published(Box::new(publication))) })
     }
 
     /// What a person might not expect of replacing these versions' rows.

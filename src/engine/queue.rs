@@ -147,6 +147,15 @@ impl Session<'_> {
         turn: Turn,
         report: &mut Report,
     ) -> Result<()> {
+        if let Some(load) = self.recover(queue)?.filter(|it| it.status == Status::Published) {
+            turn.tell(&load, report);
+            if turn.processes {
+                self.run_between_loads(report)?;
+            }
+        }
+        // What a sweep cannot remove stays listed, and the end of the run says why.
+        let sweep = || drop(self.sweep(queue, lease));
+        sweep();
         let mut entries = self.ledger.open_entries(queue)?;
         if let Some(contract) = turn.contract {
             entries.iter_mut().try_for_each(|entry| self.read_name_again(entry, contract))?;
@@ -175,7 +184,9 @@ impl Session<'_> {
                     }
                     let superseded = self.process(entry, contract, lease);
                     turn.tell(&entry.load, report);
-                    if turn.processes {
+                    sweep();
+                    is_over = !self.in_doubt(queue)?.is_empty();
+                    if turn.processes && !is_over {
                         self.run_between_loads(report)?;
                     }
                     return Ok(superseded);

@@ -2,13 +2,14 @@
 
 use super::Project;
 use super::recall::Recalled;
+use super::receipt::{Deed, Receipt};
 use super::session::Session;
 use super::settle::{Ruling, wrong_status};
-use crate::destination::{Existing, Former, LOAD_ID, Planned, StoredColumn};
+use crate::destination::{Existing, Former, LOAD_ID, Lease, Order, Planned, StoredColumn};
 use crate::ledger::{Entry, MadeTable, Queue, Undoable};
 use crate::model::decision::Mode;
 use crate::model::wording::count;
-use crate::model::{Error, Load, LoadId, Result, Status, TableName, Written, failpoint};
+use crate::model::{Error, Load, LoadId, Result, Status, TableName, Written};
 
 impl Project {
     /// Undoes the last published load of a feed, or of a table that has none; or the load `id`.
@@ -21,23 +22,45 @@ impl Project {
     ) -> Result<Load> {
         let session = Session::resume(self)?;
         let queue = session.queue_named(name)?;
-        let lease = session.lease_queue(&queue)?;
+        session.on_queue(&queue, |lease, recovered| {
+            // The same command had been cut short, and must not now undo another load.
+            match recovered.filter(|it| {
+                it.status == Status::RolledBack && id.is_none_or(|id| it.id == Some(id))
+            }) {
+                Some(load) => session.ledger.account(session.ledger.entry(load.id.unwrap_or(0))?),
+                None => session.roll_back(
+                    session.undoable_entry(name, &queue, id)?,
+                    lease,
+                    force,
+                    ruling,
+                ),
+            }
+        })
+    }
+}
+
+impl Session<'_> {
+    fn undoable_entry(
+        &self,
+        name: &str,
+        queue: &Queue,
+        id: Option<LoadId>,
+    ) -> Result<(Entry, Undoable)> {
         let nothing = || Error::config(format!("{name} has no published load to roll back"));
-        let mut entry = match id {
-            Some(id) => session.ledger.entry(id)?,
-            None => session.ledger.last_published(&queue)?.ok_or_else(nothing)?,
+        let entry = match id {
+            Some(id) => self.ledger.entry(id)?,
+            None => self.ledger.last_published(queue)?.ok_or_else(nothing)?,
         };
-        if entry.queue != queue {
+        if entry.queue != *queue {
             return Err(Error::config(format!("load {} is not one of {name}'s", entry.id())));
         } else if entry.load.status != Status::Published {
             return Err(wrong_status(&entry.load, "only a published load can be rolled back"));
         }
-        let Some(undoable) = session.ledger.undoable(entry.id())? else {
+        let Some(undoable) = self.ledger.undoable(entry.id())? else {
             let stamped = |it: Existing| it.column(LOAD_ID).is_some();
-            let table = session.destination.locate(&TableName::parse(&entry.load.table))?;
-            let appended = session.ledger.contract_of(&entry)?.terms.table.mode == Mode::Append;
-            let cause = match appended && !session.destination.describe(&table)?.is_none_or(stamped)
-            {
+            let table = self.destination.locate(&TableName::parse(&entry.load.table))?;
+            let appended = self.ledger.contract_of(&entry)?.terms.table.mode == Mode::Append;
+            let cause = match appended && !self.destination.describe(&table)?.is_none_or(stamped) {
                 true => "it was appended to a table that has no _load_id",
                 false => {
                     "it is past rollback_depth, or a replay has since rebuilt what it replaced"
@@ -45,26 +68,34 @@ impl Project {
             };
             return Err(Error::refused(format!("load {} cannot be undone: {cause}", entry.id())));
         };
-        let table_lease = session.lease_table(&undoable.undo.table)?;
-        ruling.apply(&mut entry.load, Status::RolledBack, "rolled back", self);
-        let undone = session.ledger.transaction(|| {
-            lease.confirm()?;
-            table_lease.confirm()?;
-            let warning = session.undo(&entry, &undoable, force)?;
-            session.let_go(&undoable)?;
-            session.ledger.withdraw(&entry)?;
-            failpoint("rollback.written").map(|()| warning)
+        Ok((entry, undoable))
+    }
+
+    fn roll_back(
+        &self,
+        (mut entry, undoable): (Entry, Undoable),
+        lease: &dyn Lease,
+        force: bool,
+        ruling: &Ruling,
+    ) -> Result<Load> {
+        let (custody, mut warning) =
+            (self.take_table(&entry.queue, lease, &undoable.undo.table)?, None);
+        ruling.apply(&mut entry.load, Status::RolledBack, "rolled back", self.project);
+        let undone = self.commit(&custody, || {
+            warning = self.may_undo(&entry, &undoable, force)?;
+            let (order, receipt) = self.undo(&entry, &undoable)?;
+            Ok((
+                order,
+                Receipt { deed: Some(Deed::RolledBack(Box::new(entry.clone()))), ..receipt },
+            ))
         });
         // A commit can succeed and its reply be lost, and a second try would undo another load.
-        let went_through = || {
-            session.ledger.entry(entry.id()).is_ok_and(|it| it.load.status == Status::RolledBack)
-        };
-        let warning = undone.or_else(|error| if went_through() { Ok(None) } else { Err(error) })?;
-        Ok(Load { warnings: warning.into_iter().collect(), ..session.ledger.account(entry)? })
+        let went_through =
+            || self.ledger.entry(entry.id()).is_ok_and(|it| it.load.status == Status::RolledBack);
+        undone.map(drop).or_else(|error| if went_through() { Ok(()) } else { Err(error) })?;
+        Ok(Load { warnings: warning.into_iter().collect(), ..self.ledger.account(entry)? })
     }
-}
 
-impl Session<'_> {
     fn queue_named(&self, name: &str) -> Result<Queue> {
         let of_table = Queue::of_table(&TableName::parse(name));
         if !self.project.feeds.contains_key(name)
@@ -77,10 +108,10 @@ impl Session<'_> {
         Ok(Queue::of_feed(name))
     }
 
-    /// Changes the table, and gives a warning if other rows than the load's went too.
-    fn undo(&self, entry: &Entry, undoable: &Undoable, force: bool) -> Result<Option<String>> {
+    /// Gives a warning if other rows than the load's will go too.
+    fn may_undo(&self, entry: &Entry, undoable: &Undoable, force: bool) -> Result<Option<String>> {
         let (id, undo, rows) = (entry.id(), &undoable.undo, entry.load.rows_loaded);
-        let (own, all) = self.destination.count_written(undo)?;
+        let (own, all) = self.destination.count_written(undo, rows)?;
         let later = self.ledger.later_in_table(entry)?;
         let displaced =
             || self.ledger.displacements(&entry.queue).map(|all| all.iter().any(|it| it.0 == id));
@@ -103,26 +134,31 @@ impl Session<'_> {
             );
             return Err(Error::refused(message).with_hint("--force rolls it back all the same"));
         }
-        match undoable.reload {
-            Some(before) => {
-                self.load_again(&Recalled::of(&self.ledger, self.ledger.entry(before)?)?)?
-            }
-            None => {
-                // Later loads may need the types that this one brought.
-                let before = undoable.made.as_ref().filter(|_| later.is_none());
-                let former =
-                    before.map(|before| self.take_back_shape(&undo.table, before)).transpose()?;
-                self.destination.restore(undo, &former.unwrap_or_default())?;
-            }
-        }
         let others = all.saturating_sub(own.min(rows));
         Ok((others > 0)
             .then(|| format!("{} that had been added since went too", count(others, "row"))))
     }
 
-    /// Records the table's earlier types and key, and says how to get there. Added columns stay.
-    fn take_back_shape(&self, table: &TableName, before: &MadeTable) -> Result<Former> {
-        let Some(mut made) = self.ledger.made_table(table)? else { return Ok(Former::default()) };
+    fn undo(&self, entry: &Entry, undoable: &Undoable) -> Result<(Option<Order>, Receipt)> {
+        if let Some(before) = undoable.reload {
+            return self.load_again(&Recalled::of(&self.ledger, self.ledger.entry(before)?)?);
+        }
+        // Later loads may need the types that this one brought.
+        let (table, is_last) = (&undoable.undo.table, self.ledger.later_in_table(entry)?.is_none());
+        let shapes = undoable.made.as_ref().filter(|_| is_last).zip(self.ledger.made_table(table)?);
+        let (former, made) =
+            shapes.map(|(before, now)| self.former_shape(table, before, now)).transpose()?.unzip();
+        let order = self.destination.restore(&undoable.undo, &former.unwrap_or_default())?;
+        Ok((order, Receipt { shape: made.map(|made| (table.clone(), made)), deed: None }))
+    }
+
+    /// How to get back to the table's earlier types and key, and what it is then like. Added columns stay.
+    fn former_shape(
+        &self,
+        table: &TableName,
+        before: &MadeTable,
+        mut made: MadeTable,
+    ) -> Result<(Former, MadeTable)> {
         let existing = self.destination.describe(table)?.unwrap_or_default();
         let mut former = Former {
             key: (made.key != before.key).then(|| before.key.clone()),
@@ -140,6 +176,6 @@ impl Session<'_> {
             }
         }
         made.key.clone_from(&before.key);
-        self.ledger.note_made_table(table, &made).map(|()| former)
+        Ok((former, made))
     }
 }

@@ -157,7 +157,12 @@ impl Project {
             let resumed = session.resume_table_queues(&mut report);
             report.errors.extend(resumed.err().map(|error| self.masked(error)));
         }
-        let ends = [session.review(&mut report), session.archive.sweep(), session.prune()];
+        let ends = [
+            session.review(&mut report),
+            session.archive.sweep(),
+            session.prune(),
+            session.tidy_lake(),
+        ];
         report
             .errors
             .extend(ends.into_iter().filter_map(Result::err).map(|error| self.masked(error)));

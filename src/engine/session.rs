@@ -8,7 +8,7 @@ use super::recall::Recalled;
 use crate::archive::Archive;
 use crate::destination::{Address, Destination, Lease, Purpose};
 use crate::ledger::{Ledger, Queue};
-use crate::model::{Delivered, Error, Result, TableName};
+use crate::model::{Delivered, Error, Result};
 
 /// What loading needs.
 pub struct Session<'a> {
@@ -79,10 +79,6 @@ impl<'a> Session<'a> {
     /// The right to take in a feed's files, or remove them. A load in progress does not hold it.
     pub fn lease_intake(&self, watcher: &str) -> Result<Box<dyn Lease + '_>> {
         self.lease(&format!("intake:{watcher}"))
-    }
-
-    pub fn lease_table(&self, table: &TableName) -> Result<Box<dyn Lease + '_>> {
-        self.lease(&format!("table:{}", table.identity()))
     }
 
     pub(super) fn lease(&self, name: &str) -> Result<Box<dyn Lease + '_>> {

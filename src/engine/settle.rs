@@ -45,54 +45,65 @@ impl Project {
     /// Publishes a held load's good rows, as they were read under the contract of the time.
     pub(crate) fn approve(&self, id: LoadId, ruling: &Ruling) -> Result<Load> {
         let session = Session::resume(self)?;
-        let lease = session.lease_queue(&session.ledger.entry(id)?.queue)?;
-        let mut entry = session.ledger.entry(id)?;
-        if entry.load.status != Status::Held {
-            return Err(wrong_status(&entry.load, "only a held load can be approved"));
-        }
-        entry.load = session.ledger.account(entry.clone())?;
-        let Err(error) = session.approve(&entry, ruling, &*lease) else {
-            return session.ledger.account(session.ledger.entry(id)?);
-        };
-        // Its commit may have gone through, and only the reply been lost.
-        let now = session.ledger.account(session.ledger.entry(id)?)?;
-        if now.status == Status::Published {
-            return Ok(now);
-        }
-        session.destination.unstage_spare(id)?;
-        if error.kind() != ErrorKind::Held {
-            return Err(error);
-        }
-        // It stays held, and for this reason too. Whoever approves it again has been told.
-        let (reason, news) =
-            (entry.load.reason.get_or_insert_default(), self.masked(error).to_string());
-        if !reason.contains(&news) {
-            *reason += &format!("{ALSO}{news}");
-        }
-        session.ledger.transaction(|| session.ledger.settle(&entry, self.now()))?;
-        Ok(entry.load)
+        session.on_queue(&session.ledger.entry(id)?.queue, |lease, recovered| {
+            // The same command had been cut short.
+            match recovered.filter(|it| {
+                it.id == Some(id) && it.decided_by.is_some() && it.status == Status::Published
+            }) {
+                Some(load) => Ok(load),
+                None => session.try_approving(id, ruling, lease),
+            }
+        })
     }
 
     /// Ends a load that is not published. Its file stays in the archive.
     pub(crate) fn discard(&self, id: LoadId, ruling: &Ruling) -> Result<Load> {
         let session = Session::resume(self)?;
-        let lease = session.lease_queue(&session.ledger.entry(id)?.queue)?;
-        let mut entry = session.ledger.entry(id)?;
-        if !entry.load.status.is_open() {
-            return Err(wrong_status(&entry.load, "so there is nothing to discard"));
-        }
-        ruling.apply(&mut entry.load, Status::Discarded, "discarded", self);
-        session.ledger.transaction(|| {
-            lease.confirm()?;
-            session.ledger.settle(&entry, self.now())?;
-            session.destination.unstage(id)?;
-            failpoint("discard.written")
-        })?;
-        session.ledger.account(entry)
+        session.on_queue(&session.ledger.entry(id)?.queue, |lease, _| {
+            let mut entry = session.ledger.entry(id)?;
+            if !entry.load.status.is_open() {
+                return Err(wrong_status(&entry.load, "so there is nothing to discard"));
+            }
+            ruling.apply(&mut entry.load, Status::Discarded, "discarded", self);
+            session.ledger.transaction(|| {
+                lease.confirm()?;
+                session.ledger.settle(&entry, self.now())?;
+                session.destination.unstage(id)?;
+                failpoint("discard.written")
+            })?;
+            session.ledger.account(entry)
+        })
     }
 }
 
 impl Session<'_> {
+    fn try_approving(&self, id: LoadId, ruling: &Ruling, lease: &dyn Lease) -> Result<Load> {
+        let (ledger, project) = (&self.ledger, self.project);
+        let mut entry = ledger.entry(id)?;
+        if entry.load.status != Status::Held {
+            return Err(wrong_status(&entry.load, "only a held load can be approved"));
+        }
+        entry.load = ledger.account(entry.clone())?;
+        let approved = self.approve(&entry, ruling, lease);
+        // Its commit may have gone through, and only the reply been lost.
+        let now = ledger.account(ledger.entry(id)?)?;
+        let Some(error) = approved.err().filter(|_| now.status != Status::Published) else {
+            return Ok(now);
+        };
+        self.destination.unstage_spare(id)?;
+        if error.kind() != ErrorKind::Held {
+            return Err(error);
+        }
+        // It stays held, and for this reason too. Whoever approves it again has been told.
+        let (reason, news) =
+            (entry.load.reason.get_or_insert_default(), project.masked(error).to_string());
+        if !reason.contains(&news) {
+            *reason += &format!("{ALSO}{news}");
+        }
+        ledger.transaction(|| ledger.settle(&entry, project.now()))?;
+        Ok(entry.load)
+    }
+
     /// The file is read again: the table may have changed shape since, and the staged rows may have
     /// been edited, or lost in a server's crash.
     fn approve(&self, entry: &Entry, ruling: &Ruling, queue: &dyn Lease) -> Result<()> {
@@ -127,7 +138,7 @@ impl Session<'_> {
             false => Err(Error::held(objection)),
         };
         self.guard_series(job, &held.table)?;
-        let lease = self.lease_table(&view.table(job)?)?;
+        let custody = self.take_table(&entry.queue, queue, &view.table(job)?)?;
         let aim = Aim { displaces: decision.displaces(), spare: true, ..Aim::default() };
         let mut outcome =
             Gate::of_lookups(view, job).examine(&mut Study::open(view, job, aim)?, Route::Stage)?;
@@ -154,17 +165,11 @@ impl Session<'_> {
         let mut found = Findings { load: held.clone(), ..Findings::default() };
         found.take_from(&mut outcome);
         ruling.apply(&mut found.load, Status::Published, "approved", self.project);
-        self.ledger.transaction(|| {
-            queue.confirm()?;
-            lease.confirm()?;
-            if let Decision::Hold { reason, .. } =
-                view.decide(job, self.newer_displaced(job, &outcome.fit.plan)?)?
-            {
-                unless_seen(reason)?;
+        self.publish(job, &custody, outcome, decision.displaces(), &mut found, |plan| {
+            match view.decide(job, self.newer_displaced(job, plan)?)? {
+                Decision::Hold { reason, .. } => unless_seen(reason),
+                _ => Ok(()),
             }
-            self.publish(job, &mut outcome, decision.displaces(), &mut found)?;
-            self.destination.unstage(entry.id())
-        })?;
-        failpoint("publish.committed")
+        })
     }
 }

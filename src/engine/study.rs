@@ -7,7 +7,7 @@ use super::fit::{Fit, Target};
 use super::session::View;
 use crate::ledger::AsRead;
 use crate::model::{
-    CheckResult, Column, Error, LoadId, Prepare, Reject, Result, RuleCount, Sink, Tapped,
+    CheckResult, Column, Error, LoadId, Prepare, Reject, Result, RuleCount, Sink, TableName, Tapped,
 };
 use crate::read::{Reading, Tally};
 
@@ -21,6 +21,8 @@ pub struct Aim<'a> {
     /// See [`Plan::spare`](crate::destination::Plan::spare) and `keeps`.
     pub spare: bool,
     pub keeps: bool,
+    /// A draft that takes the place of its table.
+    pub into: Option<&'a TableName>,
 }
 
 /// Where the rows go.
@@ -57,7 +59,8 @@ pub struct Study<'a> {
 
 impl<'a> Study<'a> {
     pub fn open(view: View<'a>, job: Job<'a>, aim: Aim<'a>) -> Result<Self> {
-        let mut target = Target::find(view, view.table(job)?)?;
+        let mut target =
+            Target::find(view, aim.into.cloned().map_or_else(|| view.table(job), Ok)?)?;
         target.number_on(&job.contract.terms, aim)?;
         let request = job.request(&view.project.means);
         let reading = Reading::open(request, target.known().as_ref())?;

@@ -16,7 +16,7 @@ use crate::read::Known;
 use crate::sql::Row;
 
 /// The loads that take turns: a feed's, or those with no contract into one table.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Queue(pub(super) String);
 
 impl Queue {
@@ -26,6 +26,11 @@ impl Queue {
 
     pub fn of_table(table: &TableName) -> Self {
         Self(format!("load:{}", table.identity()))
+    }
+
+    /// It has no loads, but processes take turns as loads do.
+    pub fn of_processes() -> Self {
+        Self("processes".to_owned())
     }
 
     pub fn feed(&self) -> Option<&str> {
@@ -108,7 +113,7 @@ pub struct AsRead {
     pub figures: BTreeMap<String, Vec<(String, String)>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub queue: Queue,
     pub arrived: Arrived,

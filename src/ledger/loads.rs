@@ -1,6 +1,7 @@
 //! Reads and writes the record of loads.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{AsRead, Entry, Ledger, Note, Queue, from_json, to_json};
 use crate::config::Contract;
@@ -12,7 +13,8 @@ use crate::sql::{Row, Value, params};
 pub(super) const OPEN: &str = "status IN ('pending', 'failed', 'held', 'refused', 'stale')";
 
 /// Which of its series' open loads one load makes pointless.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Reach {
     /// The earlier versions of its delivery that were held, refused or stale.
     TurnedAway,
@@ -110,6 +112,13 @@ _ => None,
             self.trace(Note::of_load(load, at))?;
         }
         Ok(changed > 0)
+    }
+
+    /// Lets a load that was set aside be settled again.
+    pub fn reopen(&self, id: LoadId) -> Result<()> {
+        self.sql
+            .execute("UPDATE _loadgate_loads SET status = 'pending' WHERE id = $1", params![id])
+            .map(drop)
     }
 
     /// Writes what reading the load found.

@@ -6,6 +6,7 @@ mod alerts;
 mod browse;
 mod entry;
 mod feeds;
+mod intents;
 mod loads;
 mod pushes;
 mod runs;

@@ -107,6 +107,17 @@ CREATE TABLE _loadgate_tables (identity TEXT PRIMARY KEY, made TEXT NOT NULL);
 -- Who is at work on each feed and table, where file locks cannot say.
 CREATE TABLE _loadgate_leases (name TEXT PRIMARY KEY, worker BIGINT NOT NULL, ticket BIGINT NOT NULL);
 
+-- With Trino: the statement that may be changing each table, and the receipt to write if it has.
+CREATE TABLE _loadgate_intents (
+    lease TEXT PRIMARY KEY,
+    queue TEXT NOT NULL,
+    query TEXT NOT NULL,
+    intent TEXT NOT NULL
+);
+
+-- With Trino: the working tables that may exist. Only a held load's staged rows are kept.
+CREATE TABLE _loadgate_working (name TEXT PRIMARY KEY, load_id BIGINT NOT NULL, kept BIGINT NOT NULL);
+
 CREATE TABLE _loadgate_feeds (
     name TEXT PRIMARY KEY,
     enabled BIGINT NOT NULL,

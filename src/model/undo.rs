@@ -16,6 +16,16 @@ pub struct Undo {
     /// The key, by which rows that others refer to are put back in place.
     pub key: Vec<String>,
     pub empty_keys_match: bool,
+    /// In a table that has snapshots, nothing is copied aside.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshots: Option<Snapshots>,
+}
+
+/// A table's snapshots on either side of a change. They are the same if it changed no row.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Snapshots {
+    pub before: Option<i64>,
+    pub after: Option<i64>,
 }
 
 /// Which of a table's rows are a load's.

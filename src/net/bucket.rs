@@ -245,6 +245,13 @@ impl Bucket {
         block_on(self.store.copy(&self.key(from)?, &self.key(to)?)).map_err(error)
     }
 
+    /// Deletes all that is below a folder.
+    pub fn clear(&self, folder: &str) -> Result<()> {
+        let delete = |meta: ObjectMeta| async move { self.store.delete(&meta.location).await };
+        block_on(self.store.list(Some(&self.key(folder)?)).try_for_each_concurrent(8, delete))
+            .map_err(error)
+    }
+
     pub fn delete(&self, path: &str) -> Result<()> {
         unless_gone(block_on(self.store.delete(&self.key(path)?))).map(drop)
     }

@@ -4,6 +4,7 @@ mod bucket;
 mod mail;
 pub mod program;
 mod ssh;
+pub mod trino;
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -97,6 +98,14 @@ pub fn http_client(network: Network) -> reqwest::blocking::ClientBuilder {
         .connect_timeout(network.timeout.0)
         .timeout(network.timeout.0)
         .redirect(reqwest::redirect::Policy::none())
+}
+
+/// The certificates in a PEM file.
+pub fn authorities(path: &std::path::Path) -> Result<Vec<reqwest::Certificate>> {
+    let pem = fs_err::read(path).map_err(|error| Error::of_path(path, &error))?;
+    let certificates = reqwest::Certificate::from_pem_bundle(&pem).ok().filter(|it| !it.is_empty());
+    certificates
+        .ok_or_else(|| Error::config(format!("{} holds no PEM certificate", path.display())))
 }
 
 /// No error shows the URL, which is a webhook's secret.

@@ -1,6 +1,7 @@
 //! A request's body, for plain threads to read.
 
 use std::io::{self, Read, Seek};
+use std::time::Duration;
 
 use axum::body::Body;
 use bytes::Bytes;
@@ -32,6 +33,22 @@ pub fn pieces(
             )
         });
     pieces.fuse()
+}
+
+/// For a stranger's body, which must not keep a connection for ever by coming slowly.
+pub fn within(body: Body, time: Duration) -> Body {
+    let end = tokio::time::Instant::now() + time;
+    Body::from_stream(futures_util::stream::try_unfold(
+        body.into_data_stream(),
+        move |mut body| async move {
+            let piece = tokio::time::timeout_at(end, body.next())
+                .await
+                .map_err(|_| io::Error::other("it took too long"))?;
+            Ok::<_, io::Error>(
+                piece.transpose().map_err(io::Error::other)?.map(|piece| (piece, body)),
+            )
+        },
+    ))
 }
 
 /// The length that the request states, or else 0.

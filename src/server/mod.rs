@@ -13,7 +13,7 @@ mod tls;
 mod web;
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::broadcast;
@@ -25,7 +25,7 @@ use self::door::Door;
 use self::tls::Certificate;
 use crate::config::{Limits, Tokens};
 use crate::engine::{Project, Service};
-use crate::model::{Error, LoadId, Result};
+use crate::model::{Error, LoadId, Result, locked};
 use crate::net::{block_on, on_signal};
 
 /// How long requests and loads have to end once the server is to stop. A load that is cut off
@@ -54,10 +54,6 @@ pub struct Addresses {
     /// Tokens would cross a network unencrypted.
     #[serde(skip)]
     pub is_exposed: bool,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Serves until Ctrl-C or SIGTERM.

@@ -102,17 +102,23 @@ impl Row {
 
 /// A query that a user wrote.
 pub struct Query<'a> {
-    /// What stands before it: nothing, or a `WITH` clause.
-    pub with: &'a str,
+    /// The queries that it may use, each with its name.
+    pub with: &'a [(&'a str, &'a str)],
     pub text: &'a str,
     pub timeout: Option<Duration>,
 }
 
 impl Query<'_> {
-    /// As a subquery, where nothing but a query can stand.
-    fn enclosed(&self) -> String {
-        let text = self.text.trim_end_matches(|c: char| c == ';' || c.is_whitespace());
-        format!("{} SELECT * FROM (\n{text}\n) AS query", self.with)
+    pub fn bare(&self) -> &str {
+        self.text.trim_end_matches(|c: char| c == ';' || c.is_whitespace())
+    }
+
+    /// As a subquery, where nothing but a query can stand. `hint` goes before each of `with`.
+    pub fn enclosed(&self, hint: &str) -> String {
+        let with: Vec<_> =
+            self.with.iter().map(|(name, query)| format!("{name} AS {hint} ({query})")).collect();
+        let keyword = if with.is_empty() { "" } else { "WITH" };
+        format!("{keyword} {} SELECT * FROM (\n{}\n) AS query", with.join(", "), self.bare())
     }
 }
 

@@ -200,7 +200,8 @@ impl Sql for Sqlite {
                 .map_err(|error| self.error(error))
         };
         strings(false)?;
-        let streamed = self.within(query.timeout, || self.stream(&query.enclosed(), rows));
+        let streamed =
+            self.within(query.timeout, || self.stream(&query.enclosed("NOT MATERIALIZED"), rows));
         strings(true).and(streamed)
     }
 

@@ -8,6 +8,7 @@ mod xlsx;
 use std::io::Write;
 
 pub use self::csv::{Csv, Style, defused};
+pub use self::parquet::Parquet;
 pub use self::value::Survey;
 use crate::model::{ColumnType, Error, Result};
 
@@ -53,7 +54,7 @@ impl FileType {
     pub fn start(self, out: Out, headings: &[Heading], style: &Style) -> Result<Box<dyn Writer>> {
         Ok(match self {
             Self::Csv => Box::new(Csv::start(out, headings, style)?),
-            Self::Parquet => Box::new(parquet::Parquet::start(out, headings)?),
+            Self::Parquet => Box::new(Parquet::start(out, headings)?),
             Self::Xlsx => Box::new(xlsx::Xlsx::start(out, headings, style)?),
         })
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::support::*;
 
-on_every_destination!(
+on_every_database!(
     each_trouble_is_told_once_and_so_is_its_end,
     an_alert_outlives_a_crash_and_a_channel_that_is_down
 );

@@ -42,4 +42,4 @@ fn pruning_spares_what_is_open_or_can_be_rolled_back_to(site: &Site) {
     mentions(site.call("fetch 2", 1).stderr, &["keep_days"]);
 }
 
-on_every_destination!(pruning_spares_what_is_open_or_can_be_rolled_back_to);
+on_every_database!(pruning_spares_what_is_open_or_can_be_rolled_back_to);

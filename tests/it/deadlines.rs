@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_every_destination!(only_a_published_load_meets_a_deadline);
+on_every_database!(only_a_published_load_meets_a_deadline);
 
 fn state(site: &Site, now: &str) -> String {
     text(&site.json(&format!("status --now 2026-03-{now}"), 0)["feeds"][0]["state"])

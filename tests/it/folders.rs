@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_every_destination!(row_numbers_can_be_the_key, another_file_can_give_the_columns);
+on_every_database!(row_numbers_can_be_the_key, another_file_can_give_the_columns);
 
 fn row_numbers_can_be_the_key(site: &Site) {
     site.write("in/a.csv", A);

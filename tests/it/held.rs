@@ -22,7 +22,10 @@ fn an_approval_publishes_the_good_rows_and_is_recorded(site: &Site) {
         &[&staged, "loadgate approve 2 --reason", "loadgate discard 2"],
     );
     assert_eq!(site.rows(&format!("select id, qty from {staged} order by 1")), ["2|8", "3|9"]);
-    site.execute(&format!("delete from {staged}"));
+    site.execute(&format!(
+        "{} {staged}",
+        if site.is_trino() { "drop table" } else { "delete from" }
+    ));
     site.call("approve 2", 2);
     let approved = site.one(
         "approve 2 --reason sale --by ops --now 2026-03-02T08:00Z",
@@ -56,7 +59,10 @@ fn an_approval_covers_only_what_the_person_was_told(site: &Site) {
     site.call("approve 1 --reason so-be-it", 0);
     assert_eq!(site.table(), ["1|5", "2|7", "3|9"]);
 
-    site.execute("create unique index one_each on t (qty)");
+    match site.is_trino() {
+        true => site.feed("append", &format!("{DATED}\ntable.key = 'qty'")),
+        false => site.execute("create unique index one_each on t (qty)"),
+    }
     site.send("t_20260303.csv", "id,qty\n8,5\n", "held");
     site.one("approve 3 --reason anyway", "t_20260303.csv", "held");
     assert_eq!(site.database.working_tables(), ["_loadgate_stage_3"]);

@@ -33,5 +33,6 @@ mod serve;
 mod sources;
 mod sqlite;
 mod tables;
+mod trino;
 mod undo;
 mod workbooks;

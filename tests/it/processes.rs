@@ -8,10 +8,11 @@ on_every_destination!(
     a_process_waits_as_it_is_told,
     a_join_sees_the_last_file_of_each_feed,
     a_backlog_is_consumed_load_by_load,
+    a_receipt_names_what_came_while_its_run_waited,
+    the_trace_tells_the_story;
+    only_on_databases:
     a_failure_changes_nothing_and_blocks_what_follows,
     sql_takes_effect_once_whatever_happens,
-    a_receipt_names_what_came_while_its_run_waited,
-    the_trace_tells_the_story,
 );
 
 impl Site {
@@ -88,7 +89,10 @@ fn a_join_sees_the_last_file_of_each_feed(site: &Site) {
 fn merging(site: &Site) {
     site.feed("replace", &format!("{DATED}\ntable.consumed_by = 'merge'"));
     site.process("merge", "after = 't'\nsql_file = 'merge.sql'");
-    site.write("processes/merge.sql", "BEGIN; create temp table x as select id from t; insert into total select id from x; delete from t; COMMIT;");
+    site.write("processes/merge.sql", match site.is_trino() {
+        true => "insert into total select id from t; -- and then;\ndelete from t;",
+        false => "BEGIN; create temp table x as select id from t; insert into total select id from x; delete from t; COMMIT;",
+    });
     site.deliver("t_20260301.csv", A);
     site.deliver("t_20260302.csv", B);
 }

@@ -3,7 +3,6 @@
 use crate::support::*;
 
 on_every_destination!(
-    replace_keeps_views_and_indexes,
     an_empty_file_empties_the_table_only_when_allowed,
     upsert_updates_inserts_and_keeps_what_the_file_lacks,
     empty_keys_are_rejected_or_match,
@@ -15,12 +14,14 @@ on_every_destination!(
     a_type_changes_only_if_no_value_is_lost,
     another_owners_table_is_filled_but_never_altered,
     a_value_that_the_table_would_change_is_a_reject,
-    a_broken_constraint_holds_the_load_and_names_the_row,
-    a_load_never_cascades,
     names_and_values_stay_text,
     the_ledger_can_be_queried,
+    feeds_load_side_by_side;
+    only_on_databases:
+    replace_keeps_views_and_indexes,
+    a_broken_constraint_holds_the_load_and_names_the_row,
+    a_load_never_cascades,
     a_large_file_that_turns_out_bad_is_staged_and_leaves_the_table_alone,
-    feeds_load_side_by_side,
 );
 
 fn replace_keeps_views_and_indexes(site: &Site) {
@@ -128,13 +129,18 @@ fn a_type_changes_only_if_no_value_is_lost(site: &Site) {
 }
 
 fn another_owners_table_is_filled_but_never_altered(site: &Site) {
-    site.execute(
-        "create table t (id integer primary key, qty numeric(8,2), origin text default 'feed')",
-    );
+    let (definition, origin) = match site.is_trino() {
+        true => ("id integer not null, qty decimal(8,2), origin text", ""),
+        false => ("id integer primary key, qty numeric(8,2), origin text default 'feed'", "feed"),
+    };
+    site.execute(&format!("create table t ({definition})"));
     site.feed("upsert", "table.key = 'id'");
     site.send("a.csv", A, "published");
     site.send("b.csv", B, "published");
-    assert_eq!(site.rows("select * from t order by 1"), ["1|5|feed", "2|8|feed", "3|9|feed"]);
+    assert_eq!(
+        site.rows("select * from t order by 1"),
+        ["1|5|", "2|8|", "3|9|"].map(|it| it.to_owned() + origin)
+    );
     site.feed("append", "columns = { id = 'integer', amount = 'integer' }");
     mentions(&site.send("c.csv", "id,amount\n4,1\n", "refused")["reason"], &["no column amount"]);
     site.feed("append", "files.pattern = 'b.csv'\nfiles.on_resend = 'replace'");
@@ -182,15 +188,18 @@ fn a_load_never_cascades(site: &Site) {
 }
 
 fn names_and_values_stay_text(site: &Site) {
+    let dollar = if site.is_trino() { "" } else { "$" };
     site.feed(
         "upsert",
-        r#"table.name = 'a"; drop $1 ?'
+        &format!(
+            r#"table.name = 'a"; drop {dollar}1 ?'
         table.key = "select"
-        columns = { select = "text", "it's \"x\" $2" = "text", file = { meta = "file_name" } }"#,
+        columns = {{ select = "text", "it's \"x\" $2" = "text", file = {{ meta = "file_name" }} }}"#
+        ),
     );
     site.send("it's.csv", "select,it's x 2\n'); drop table t; --,\\N\n", "published");
     site.send("b.csv", "select,it's x 2\n$1,%\n", "published");
-    let rows = site.rows(r#"select * from "a""; drop $1 ?" order by _load_id"#);
+    let rows = site.rows(&format!(r#"select * from "a""; drop {dollar}1 ?" order by _load_id"#));
     assert_eq!(rows, ["'); drop table t; --|\\N|it's.csv|1", "$1|%|b.csv|2"]);
 }
 

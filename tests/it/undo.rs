@@ -7,7 +7,6 @@ on_every_destination!(
     a_rollback_goes_no_deeper_than_it_is_told,
     an_earlier_load_can_be_undone_if_no_later_one_touched_it,
     a_rollback_takes_back_a_change_of_type_or_key,
-    a_rollback_never_cascades,
     a_large_table_comes_back_whether_or_not_it_was_edited,
     a_replay_applies_todays_contract_to_what_stands,
     a_replay_that_stops_changes_nothing,
@@ -15,7 +14,9 @@ on_every_destination!(
     a_replay_spares_rows_that_are_not_the_feeds,
     a_rollback_after_a_replay_harms_nothing,
     an_upsert_is_undone_in_place,
-    a_widening_to_text_is_taken_back,
+    a_widening_to_text_is_taken_back;
+    only_on_databases:
+    a_rollback_never_cascades,
 );
 
 const MODES: [(&str, &str); 4] = [
@@ -32,10 +33,14 @@ fn a_rollback_is_exact_in_every_mode_and_any_table(site: &Site) {
         let file = format!("{name}.csv");
         if !own {
             let stamp = if *mode == "append" { ", _load_id bigint" } else { "" };
-            site.execute(&format!("create table {name} (id bigint, qty bigint, twice bigint generated always as (qty * 2) stored{stamp})"));
+            let computed =
+                if site.is_trino() { "" } else { "generated always as (qty * 2) stored" };
+            site.execute(&format!(
+                "create table {name} (id bigint, qty bigint, twice bigint {computed}{stamp})"
+            ));
         }
         site.send(&file, A, "published");
-        site.execute(&format!("alter table {name} add note text; update {name} set note = 'mine'; insert into {name} (id, qty) values (7, 7)"));
+        site.execute(&format!("alter table {name} add column note text; update {name} set note = 'mine'; insert into {name} (id, qty) values (7, 7)"));
         let all = || site.rows(&format!("select * from {name} order by 1, 2"));
         let before = all();
         site.send(&file, B, "published");
@@ -54,7 +59,8 @@ fn a_rollback_goes_no_deeper_than_it_is_told(site: &Site) {
     (1..=4).for_each(|n| {
         drop(site.send(&format!("{n}.csv"), format!("id,qty\n{n},1\n"), "published"))
     });
-    assert_eq!(site.database.kept_tables(), ["_loadgate_undo_3", "_loadgate_undo_4"]);
+    let kept = if site.is_trino() { &[][..] } else { &["_loadgate_undo_3", "_loadgate_undo_4"] };
+    assert_eq!(site.database.kept_tables(), kept);
     site.call("rollback t", 0);
     site.execute("delete from t");
     mentions(site.call("rollback t", 3).stderr, &["only 0 of the 1 row", "--force"]);
@@ -172,6 +178,10 @@ fn a_replay_applies_todays_contract_to_what_stands(site: &Site) {
         site.call(&format!("replay {mode}"), 0);
         let all = || site.rows(&format!("select id, qty, \"on\" from {mode} order by 1, 2"));
         assert_eq!(all(), wanted[index.min(2)], "{mode}");
+        if site.is_trino() && index >= 2 {
+            mentions(site.call(&format!("rollback {mode}"), 3).stderr, &["a replay"]);
+            continue;
+        }
         site.call(&format!("rollback {mode}"), 0);
         assert_eq!(
             all(),
@@ -244,7 +254,7 @@ fn a_rollback_after_a_replay_harms_nothing(site: &Site) {
     site.call("rollback t", 3);
     assert_eq!(site.table(), ["2|8", "3|9"]);
 
-    site.execute("create table u (id bigint primary key, qty bigint, _load_id bigint)");
+    site.execute("create table u (id bigint not null, qty bigint, _load_id bigint)");
     let contract = "files.pattern = '*.txt'\ntable.key = 'id'\nrejects.max = 1";
     site.named_feed("u", "upsert", contract);
     site.send("a.txt", "id,qty\n9,100\n", "published");

@@ -17,7 +17,7 @@ use self::copy::{Copier, Copy};
 use self::lease::{Heartbeat, Holdings, RowLease};
 use super::relational::{Clauses, Driver, LINE, Relational, column_definitions};
 use super::{Connected, Existing, LOAD_ID, Lease, Plan, Planned, Purpose};
-use crate::config::{DestinationSettings, Expanded, Vault};
+use crate::config::{DestinationSettings, Expanded, Vault, Wait};
 use crate::model::{ColumnType, Error, Result, Sink, TableName};
 use crate::sql::postgres::{Pool, Postgres, Target};
 use crate::sql::{InSchema, Sql, params, quote};
@@ -88,7 +88,12 @@ impl Server {
     }
 
     fn lock_timeout_millis(&self) -> u128 {
-        self.settings.lock_timeout.0.as_millis().clamp(1, i32::MAX as u128)
+        self.settings
+            .lock_timeout
+            .unwrap_or(Wait::seconds(30))
+            .0
+            .as_millis()
+            .clamp(1, i32::MAX as u128)
     }
 }
 

@@ -62,10 +62,8 @@ impl<'a> Queries<'a> {
     }
 }
 
-fn both_sides(new: &str, previous: &str) -> String {
-    format!(
-        "WITH new_rows AS NOT MATERIALIZED ({new}), previous_rows AS NOT MATERIALIZED ({previous})"
-    )
+fn both_sides<'a>(new: &'a str, previous: &'a str) -> [(&'a str, &'a str); 2] {
+    [("new_rows", new), ("previous_rows", previous)]
 }
 
 /// Has the database look over the contract's queries, on no rows.
@@ -91,7 +89,7 @@ pub fn lint_queries(view: View, contract: &Contract) -> Result<()> {
         match view.destination.read(&query, &mut Failures::default()) {
             // Another feed may be yet to make the table.
             Err(error)
-                if ["no such table", "relation "]
+                if ["no such table", "relation ", "Table '", "Schema '"]
                     .iter()
                     .any(|start| error.message().starts_with(start)) => {}
             Err(error) if error.kind() == ErrorKind::Held => {

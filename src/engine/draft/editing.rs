@@ -82,6 +82,26 @@ fn put(table: &mut dyn TableLike, key: &str, value: Option<Value>) {
     }
 }
 
+/// In front of a key's name, it turns the key's line into a comment.
+const RETIRED: &str = "loadgate-retired-";
+
+/// A key's comments would go with it, so one that has any stays as a comment itself.
+fn retire(table: &mut toml_edit::Table, key: &str) {
+    let has_comment = |text: Option<&toml_edit::RawString>| {
+        text.and_then(|it| it.as_str()).is_some_and(|it| it.contains('#'))
+    };
+    if let Some((key, Item::Value(value))) = table.remove_entry(key)
+        && (has_comment(key.leaf_decor().prefix()) || has_comment(value.decor().suffix()))
+    {
+        let retired =
+            Key::new(format!("{RETIRED}{}", key.get())).with_leaf_decor(key.leaf_decor().clone());
+        let mut plain =
+            if value.to_string().contains('\n') { Value::from("") } else { value.clone() };
+        plain.decor_mut().clone_from(value.decor());
+        table.insert_formatted(&retired, plain.into());
+    }
+}
+
 pub struct Text {
     document: DocumentMut,
     /// Each column's old name and its new one.
@@ -103,6 +123,9 @@ impl Text {
     fn put(&mut self, path: &str, value: Option<Value>) {
         let (section, key) = path.split_once('.').unwrap_or_default();
         let section = self.document.entry(section).or_insert(toml_edit::table());
+        if let Some(table) = section.as_table_mut().filter(|_| value.is_none()) {
+            retire(table, key);
+        }
         section.as_table_like_mut().into_iter().for_each(|table| put(table, key, value.clone()));
     }
 
@@ -242,6 +265,9 @@ impl fmt::Display for Text {
             let proposed = line.strip_prefix("# ").filter(|it| {
                 !self.renames.is_empty() && NAMING.iter().any(|key| it.starts_with(key))
             });
+            let is_retired = line
+                .split_once('=')
+                .is_some_and(|(key, _)| key.contains(RETIRED) && !key.contains(['"', '\'']));
             match proposed.and_then(|it| it.parse::<DocumentMut>().ok()) {
                 Some(mut pair) => {
                     toml_edit::visit_mut::VisitMut::visit_document_mut(
@@ -250,6 +276,7 @@ impl fmt::Display for Text {
                     );
                     write!(f, "# {pair}")?;
                 }
+                None if is_retired => write!(f, "# {}", line.replacen(RETIRED, "", 1))?,
                 None => f.write_str(line)?,
             }
         }

@@ -17,6 +17,8 @@ use sha2::{Digest, Sha256};
 use self::editing::{SETTINGS, Text};
 pub use self::preview::Preview;
 pub use self::specimen::Specimen;
+use super::fit::Target;
+use super::session::Visit;
 use super::{LoadOptions, Project};
 use crate::config::{Contract, lint_project};
 use crate::model::{ColumnType, Error, Result, TableName};
@@ -56,6 +58,8 @@ pub struct Draft {
     /// By setting, `name`, or `columns.WAS`. Under no key are those of the whole.
     pub faults: BTreeMap<String, String>,
     pub preview: Option<Result<Preview>>,
+    /// What it would do to rows that are not the feed's.
+    pub caution: Option<String>,
 }
 
 fn version(text: &str) -> String {
@@ -163,12 +167,27 @@ impl Project {
         draft.faults.extend(field_faults);
         (draft.text, draft.answers.fields) = (text.to_string(), fields);
         match self.sound_contract(&answers.name, &draft.text) {
+            Ok(_) if draft.faults.keys().any(|key| key.starts_with("columns.")) => {}
             Ok(contract) => {
+                draft.caution = self.caution(&contract);
                 draft.preview = draft.preview.or_else(|| Some(self.preview(&contract, specimen?)))
             }
             Err(error) => draft.place_faults(&error),
         }
         Ok(draft)
+    }
+
+    fn caution(&self, contract: &Contract) -> Option<String> {
+        let (visit, named) = (Visit::open(self).ok()?, contract.table_template());
+        let table = visit.view().destination.locate(&named).ok()?;
+        let target = Target::find(visit.view(), table).ok().filter(Target::exists)?;
+        let fate = match contract.terms.table.mode {
+            crate::Mode::Replace => "replace all its rows",
+            crate::Mode::Append => "add to its rows",
+            _ => "overwrite some of its rows",
+        };
+        (target.feed().ok()? != Some(contract.name()))
+            .then(|| format!("the table {named} exists, and is not this feed's. Once saved, the feed's files will {fate}"))
     }
 
     fn sound_contract(&self, name: &str, text: &str) -> Result<Contract> {
@@ -211,7 +230,9 @@ impl Field {
             all.iter().filter(|it| it.name.eq_ignore_ascii_case(&self.name)).count() > 1;
         let repeated = is_repeated.then(|| format!("two columns are named `{}`", self.name));
         let kind = self.kind.parse::<ColumnType>().err().filter(|_| !self.kind.is_empty());
-        TableName::fault(&self.name).or(repeated).or(kind)
+        let odd =
+            self.name.contains(char::is_control).then(|| "a name is one line of text".to_owned());
+        TableName::fault(&self.name).or(odd).or(repeated).or(kind)
     }
 }
 

@@ -7,7 +7,6 @@ use serde::Serialize;
 use tempfile::{NamedTempFile, TempPath};
 
 use super::ExportOptions;
-use crate::destination::Address;
 use crate::engine::Project;
 use crate::engine::load::STDIN;
 use crate::model::{Error, Result, TableName};
@@ -100,8 +99,7 @@ impl<'a> Files<'a> {
                 return Err(Error::config("batches need a folder, not standard output"));
             }
             (self.file_type.start(Box::new(std::io::stdout()), &self.headings, style)?, None)
-        } else if matches!(self.project.address()?, Address::Sqlite(database) if is_part_of(&database))
-        {
+        } else if self.project.address()?.file().is_some_and(is_part_of) {
             return Err(Error::config(format!("{} is the database", shown.display())));
         } else {
             let folder = path.parent().unwrap_or(&self.project.folder);

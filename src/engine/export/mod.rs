@@ -96,7 +96,7 @@ impl<'a> Selection<'a> {
         let read = self
             .view
             .destination
-            .read(&Query { with: "", text: &self.text, timeout: None }, &mut typed);
+            .read(&Query { with: &[], text: &self.text, timeout: None }, &mut typed);
         read.map_err(|error| match error.kind() {
             ErrorKind::Held => Error::config(error)
                 .at("the query cannot be run")

@@ -64,7 +64,11 @@ pub fn contract_text(name: &str, sample: &Sample, options: &LoadOptions) -> Stri
         .iter()
         .filter(|(key, _)| matches!(key.as_str(), "delimiter" | "encoding" | "sheet"))
     {
-        let _ = writeln!(text, "# {setting} = {}", Value::from(value.as_str()));
+        let _ = writeln!(
+            text,
+            "# {setting} = {}",
+            Value::from(value.as_str()).to_string().replace(['\n', '\r'], " ")
+        );
     }
 
     text.push_str(

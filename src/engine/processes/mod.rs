@@ -3,6 +3,8 @@
 mod remote;
 mod standing;
 
+use std::time::Instant;
+
 use serde::Serialize;
 
 pub use self::standing::{Standing, standing};
@@ -10,7 +12,7 @@ use super::session::Session;
 use super::{Project, Report};
 use crate::config::{Contract, Process, Readiness};
 use crate::destination::Lease;
-use crate::ledger::{Inputs, Note, Run, RunStatus};
+use crate::ledger::{Inputs, Note, Queue, Run, RunStatus};
 use crate::model::wording::{count, list};
 use crate::model::{Alert, Error, Event, Result, Subject, failpoint};
 use crate::net::program::{Call, Input};
@@ -70,7 +72,7 @@ impl Project {
                     format!("{} is a command, and a rehearsal runs only SQL", process.name);
                 return Err(Error::config(message));
             }
-            let lease = session.lease(LEASE)?;
+            let lease = session.lease_queue(&Queue::of_processes())?;
             let inputs = standing(self, &session.ledger, process)?.1;
             report.processes.push(session.perform(process, inputs, &*lease)?.into());
         }
@@ -104,8 +106,6 @@ impl Project {
         process.recipe.sql.is_some() || (process.recipe.remote.is_none() && !self.is_rehearsal())
     }
 }
-
-const LEASE: &str = "processes";
 
 impl Session<'_> {
     /// Once no more loads are to come.
@@ -159,7 +159,7 @@ impl Session<'_> {
             if ready()?.is_none() {
                 continue;
             }
-            let lease = self.lease(LEASE)?;
+            let lease = self.lease_queue(&Queue::of_processes())?;
             if let Some(inputs) = ready()? {
                 report.processes.push(self.perform(process, inputs, &*lease)?.into());
             }
@@ -264,12 +264,26 @@ impl Session<'_> {
             .collect::<Result<Vec<_>>>()?;
         tables.sort_by_key(|table| table.identity());
         tables.dedup_by_key(|table| table.identity());
-        let _leases =
-            tables.iter().map(|table| self.lease_table(table)).collect::<Result<Vec<_>>>()?;
+        let queue = Queue::of_processes();
+        let custody = self.take(&queue, lease, "processes:sql".to_owned())?;
+        let _tables = tables
+            .iter()
+            .map(|table| self.take_table(&queue, lease, table))
+            .collect::<Result<Vec<_>>>()?;
         // The SQL will see what was published while it waited, so its receipt must name that too.
         run.inputs = standing(self.project, &self.ledger, process)?.1;
+        let (lake, timeout, began) =
+            (self.destination.lake(), process.recipe.timeout.0, Instant::now());
+        for statement in lake.map_or(Ok(Vec::new()), |lake| lake.statements(script))? {
+            let left = timeout.saturating_sub(began.elapsed());
+            self.commit(&custody, || {
+                Ok((self.destination.perform(&statement, left)?, Default::default()))
+            })?;
+        }
         self.ledger.transaction(|| {
-            self.destination.perform(script, process.recipe.timeout.0)?;
+            if lake.is_none() {
+                self.destination.perform(script, timeout)?;
+            }
             lease.confirm()?;
             match self.end_try(process, &mut run.clone(), Ok(()), "")? {
                 true => failpoint("process.receipted"),

@@ -79,6 +79,16 @@ impl Project {
         Session::open(self)?.ledger.trace(Note::new("warning", "mail", message, self.now()))
     }
 
+    pub(crate) fn senders_at(&self, author: &str) -> Vec<Holder> {
+        let senders = self.settings.senders.iter();
+        senders
+            .filter(|(_, it)| {
+                !author.is_empty() && it.emails.iter().any(|glob| glob.matches(author))
+            })
+            .map(|(name, _)| Holder { name: name.clone(), admin: false, created_at: self.now() })
+            .collect()
+    }
+
     /// Gives what was recorded, and why anything else was not. The trace has that too.
     pub(crate) fn receive_mail(
         &self,
@@ -96,13 +106,7 @@ impl Project {
                 }
             }
         }
-        let senders = self.settings.senders.iter();
-        let senders: Vec<_> = senders
-            .filter(|(_, it)| {
-                !letter.from.is_empty() && it.emails.iter().any(|glob| glob.matches(&letter.from))
-            })
-            .map(|(name, _)| Holder { name: name.clone(), admin: false, created_at: self.now() })
-            .collect();
+        let senders = self.senders_at(&letter.from);
         let mut receipt = Receipt::default();
         let trouble = match self.settings.mail.require.filter(|it| !letter.passed.contains(it)) {
             _ if senders.is_empty() => {
@@ -150,6 +154,19 @@ impl Project {
             .iter()
             .zip(&taken)
             .filter(|(it, taken)| !**taken && !is_ornament(&it.0));
+        // The provider keeps it, and tries again.
+        for (name, contract) in
+            self.feeds.iter().filter(|it| senders.iter().any(|who| self.may_reach(who, it.0)))
+        {
+            let may_take =
+                |file: &str| contract.as_ref().map_or(true, |it| letter.is_for(it, file));
+            if left.clone().any(|((file, _), _)| may_take(file)) {
+                return Err(Error::failed(format!(
+                    "a mail waits for the feed {name}, which is switched off or wrong"
+                ))
+                .into());
+            }
+        }
         let (tray, mut kept) = (Tray::of_mail(self, &senders[0].name), Vec::new());
         for ((name, bytes), _) in left {
             let (_lock, mut file) = (tray.lock()?, tray.new_file()?);

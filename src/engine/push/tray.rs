@@ -131,6 +131,21 @@ impl Tray {
         !crate::source::is_never_data(path) && !self.feeds(project).into_iter().any(knows)
     }
 
+    /// A feed that cannot take files just now, and may want this one later.
+    pub fn resting_feed<'a>(&self, project: &'a Project, path: &str) -> Option<&'a str> {
+        let sender = project.settings.senders.get(&self.pushed.sender)?;
+        let may_want = |contract: &Result<Contract>| match contract {
+            Ok(contract) => {
+                !contract.is_enabled() && contract.terms.files.read_name(path).is_some()
+            }
+            Err(_) => self.is_stray(project, path),
+        };
+        let mut feeds = project.feeds.iter();
+        feeds
+            .find(|(name, contract)| sender.has_feed(name) && may_want(contract))
+            .map(|it| it.0.as_str())
+    }
+
     /// Archives and records what is new and ready. The caller has the [`Tray::lock`].
     pub fn take_in(&self, project: &Project) -> Result<()> {
         let (listing, mut report) = (self.listing()?, Report::default());

@@ -13,6 +13,7 @@ use super::{Checked, Fault, Push, Rebuff, Receipt};
 use crate::config::Holder;
 use crate::config::vault::write_private;
 use crate::engine::Project;
+use crate::engine::session::Session;
 use crate::model::protocol::{CHUNK_BYTES, Upload};
 use crate::model::{Error, Result};
 
@@ -26,6 +27,15 @@ struct Spool {
 }
 
 impl Spool {
+    /// Tells a repeated request from another file under the same id.
+    fn key_of(&self, upload: &Upload) -> String {
+        format!(
+            "{}:{}",
+            self.key,
+            hex::encode(&Sha256::digest(serde_json::json!(upload).to_string())[..16])
+        )
+    }
+
     fn terms(&self) -> Result<Upload, Rebuff> {
         let terms = fs_err::read(&self.terms).ok().and_then(|it| serde_json::from_slice(&it).ok());
         terms.ok_or_else(|| Fault::Unknown.this_time("there is no such upload; start it again"))
@@ -61,7 +71,10 @@ impl Project {
         let spool = self.spool(who, id);
         self.admit(who, upload)?;
         if self.repeated(Some(&spool.key))?.is_some() {
-            return Ok(upload.size);
+            let is_same = Session::open(self)?.ledger.pushed(&spool.key_of(upload))?.is_some();
+            return is_same
+                .then_some(upload.size)
+                .ok_or_else(|| Fault::Conflict.because("another file was uploaded under this id"));
         }
         let others = spool.bytes.parent().and_then(|it| fs_err::read_dir(it).ok());
         if !spool.terms.exists() && others.is_some_and(|it| it.count() >= 2 * MOST_OPEN) {
@@ -122,6 +135,11 @@ impl Project {
                 Fault::Conflict.this_time(format!("{length} of {} bytes have come", upload.size))
             );
         }
+        let (ledger, key) = (Session::open(self)?.ledger, spool.key_of(&upload));
+        if ledger.pushed(&key)?.is_none() {
+            ledger.note_pushed(&key, "")?;
+        }
+        drop(ledger);
         let key = Some(spool.key.clone());
         let push = Push { who, way: "upload", upload: &upload, crc32: Some(crc32), key };
         let received = self.receive(&push, &mut file);

@@ -10,7 +10,7 @@ mod tasks;
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use self::board::{Board, Task};
@@ -18,9 +18,8 @@ use self::edits::Versions;
 use self::look::Sight;
 use super::session::Session;
 use super::{Project, Receipt};
-use crate::destination::Address;
 use crate::ledger::{Note, Queue};
-use crate::model::{Error, LoadId, Result};
+use crate::model::{Error, LoadId, Result, locked};
 
 const CHORES_EVERY: Duration = Duration::from_secs(600);
 
@@ -35,10 +34,6 @@ pub struct Service {
     sights: Mutex<HashMap<Option<String>, Sight>>,
     /// Is told of each load once the ledger says what became of it.
     listener: Box<dyn Fn(LoadId) + Send + Sync>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Service {
@@ -76,7 +71,7 @@ impl Service {
     pub fn run(self: &Arc<Self>, grace: Duration) {
         let project = self.project();
         // SQLite's last connection locks readers out as it closes, so one is kept open.
-        let is_sqlite = matches!(project.address(), Ok(Address::Sqlite(_)));
+        let is_sqlite = project.address().is_ok_and(|it| it.file().is_some());
         let _anchor = is_sqlite.then(|| Session::open(&project).map(|session| session.ledger));
         self.take_up(&project);
         drop(project);

@@ -83,14 +83,16 @@ impl Service {
     }
 
     fn dispatch(self: &Arc<Self>, project: &Project) -> Result<()> {
-        let queues = Session::open(project)?.ledger.unfinished_queues()?;
+        let session = Session::open(project)?;
+        let (queues, untidy) = (session.ledger.unfinished_queues()?, session.untidy_queues()?);
+        drop(session);
         if !self.has_database() {
             locked(&self.board).end_rests();
             let feeds = project.enabled().map(|it| Task::Work(Queue::of_feed(it.name())));
             self.wake(feeds, true);
         }
         let processes = (!project.processes.is_empty()).then_some(Task::Processes);
-        let loads = queues.into_iter().map(|(queue, _)| Task::Work(queue));
+        let loads = queues.into_iter().map(|it| it.0).chain(untidy).map(Task::Work);
         self.wake(loads.chain(processes).chain([Task::Review]), false);
         Ok(())
     }
@@ -99,7 +101,7 @@ impl Service {
         let contract = match queue.feed().map(|feed| project.contract(feed)) {
             None => None,
             Some(Ok(contract)) if contract.is_enabled() => Some(contract),
-            Some(_) => return Ok(()),
+            Some(_) => return Session::open(project)?.tidy_if_free(queue),
         };
         let session = Session::open(project)?;
         // Another process is at work on it, and the next look finds what that one leaves.

@@ -180,7 +180,7 @@ pub fn router() -> Router<Arc<Server>> {
     let router =
         routes().into_iter().fold(Router::new(), |router, it| router.route(it.path, it.handler));
     let unknown = || async {
-        Fault::Unknown.because("there is no such route; /api/v1/openapi.json lists them")
+        Fault::Unknown.because("there is no such route; a file goes to PUT /api/v1/feeds/FEED/files/NAME, and /api/v1/openapi.json lists the rest")
     };
     router.route("/api/{*rest}", axum::routing::any(unknown))
 }

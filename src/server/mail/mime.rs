@@ -9,6 +9,8 @@ use mail_parser::{
 use super::vouching;
 use crate::engine::{Fault, Letter, Rebuff};
 
+const MOST_PARTS: usize = 500;
+
 pub fn addresses(list: Option<&Address>) -> Vec<String> {
     list.into_iter()
         .flat_map(Address::iter)
@@ -26,7 +28,8 @@ pub fn addresses_in(text: &str) -> Vec<String> {
 /// The bytes as they were attached. The parser would turn text into UTF-8, and its contract names
 /// its encoding.
 fn attached(message: &Message, part: &MessagePart) -> Option<Vec<u8>> {
-    let raw = message.raw_message().get(part.offset_body as usize..part.offset_end as usize);
+    // A forwarded mail's offsets count from the start of the outer one, as this field does.
+    let raw = message.raw_message.get(part.offset_body as usize..part.offset_end as usize);
     match (&part.body, part.encoding) {
         _ if part.is_encoding_problem => None,
         (PartType::Binary(bytes) | PartType::InlineBinary(bytes), _) => Some(bytes.to_vec()),
@@ -51,15 +54,29 @@ fn gather(message: &Message, found: &mut Vec<(String, Vec<u8>)>) -> Result<(), R
     Ok(())
 }
 
-fn parse(bytes: &[u8]) -> Result<Message<'_>, Rebuff> {
-    let message =
-        MessageParser::new().parse(bytes).filter(|it| it.header(HeaderName::From).is_some());
-    message.ok_or_else(|| Fault::Invalid.because("it is not a mail with a From header"))
+/// Each part costs memory, and each mail within a mail costs stack.
+fn check_size(bytes: &[u8]) -> Result<(), Rebuff> {
+    let count = |pattern: &str, most| {
+        regex::bytes::Regex::new(pattern).is_ok_and(|it| it.find_iter(bytes).nth(most).is_some())
+    };
+    match count(r"(?im)^content-type\s*:", MOST_PARTS)
+        || count(r"(?m)^--[^\r\n,;|\t]*\r?$", 10 * MOST_PARTS)
+    {
+        true => Err(Fault::TooLarge.because(format!("it has more than {MOST_PARTS} parts"))),
+        false => Ok(()),
+    }
 }
 
+/// Whether an author's mail is worth taking apart.
+pub type Known<'a> = &'a dyn Fn(&str) -> bool;
+
 /// A whole mail, or just its headers.
-pub fn letter(bytes: &[u8]) -> Result<Letter, Rebuff> {
-    let message = parse(bytes)?;
+pub fn letter(bytes: &[u8], is_known: Known) -> Result<Letter, Rebuff> {
+    let message = MessageParser::new()
+        .parse_headers(bytes)
+        .filter(|it| it.header(HeaderName::From).is_some());
+    let message =
+        message.ok_or_else(|| Fault::Invalid.because("it is not a mail with a From header"))?;
     // With two authors, a check of one's domain would vouch for the other.
     let authors: Vec<_> =
         message.header_values(HeaderName::From).flat_map(|it| addresses(it.as_address())).collect();
@@ -87,7 +104,14 @@ pub fn letter(bytes: &[u8]) -> Result<Letter, Rebuff> {
         headers,
         ..Letter::default()
     };
-    gather(&message, &mut letter.attachments).map(|()| letter)
+    if is_known(&letter.from) {
+        check_size(bytes)?;
+        MessageParser::new()
+            .parse(bytes)
+            .iter()
+            .try_for_each(|whole| gather(whole, &mut letter.attachments))?;
+    }
+    Ok(letter)
 }
 
 /// A mail that a provider has taken apart. Of the `stated` headers, those that it lacks are added.
@@ -105,5 +129,5 @@ pub fn of_headers(
     let text: String = all
         .map(|(name, value)| format!("{name}: {value}").replace(['\r', '\n'], " ") + "\r\n")
         .collect();
-    letter((text + "\r\n").as_bytes())
+    letter((text + "\r\n").as_bytes(), &|_| false)
 }

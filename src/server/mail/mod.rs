@@ -115,6 +115,13 @@ impl Post {
             self.check_password(server, project)?;
         }
         let mut is_vouched = key.is_none();
+        let is_known = &|author: &str| !project.senders_at(author).is_empty();
+        // Mailgun's signature is in the body, so anyone can start to send one.
+        let body = if is_vouched {
+            body
+        } else {
+            body::within(body, project.settings.limits.idle_timeout.0)
+        };
         let read = || {
             let mut spooled = body::spool(
                 body,
@@ -125,9 +132,9 @@ impl Post {
             spooled.read_to_end(&mut bytes)?;
             let form = |bytes| Form::parse(&self.headers, bytes);
             let letter = match self.provider {
-                Provider::Raw => mime::letter(&bytes)?,
+                Provider::Raw => mime::letter(&bytes, is_known)?,
                 Provider::Postmark => providers::postmark(&bytes)?,
-                Provider::Sendgrid => providers::sendgrid(form(bytes)?)?,
+                Provider::Sendgrid => providers::sendgrid(form(bytes)?, is_known)?,
                 Provider::Mailgun => {
                     let form = form(bytes);
                     let signed = |key| {
@@ -137,7 +144,7 @@ impl Post {
                     let signature =
                         key.as_deref().map(|key| signed(key).ok_or_else(wrong)).transpose()?;
                     is_vouched = true;
-                    providers::mailgun(form?, signature)?
+                    providers::mailgun(form?, signature, is_known)?
                 }
             };
             project.receive_mail(letter)

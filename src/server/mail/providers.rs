@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::form::Form;
 use super::mime;
-use super::vouching::{aligns, all, passed, property, values};
+use super::vouching::{aligns, all, passed, property, signer, values};
 use crate::engine::{Fault, Letter, Rebuff};
 
 fn is_pass(text: &str) -> bool {
@@ -26,9 +26,13 @@ pub fn mailgun_signature(form: &Form, key: &str) -> Option<String> {
     verified.ok().filter(|()| !key.is_empty()).map(|()| hex::encode(stated))
 }
 
-pub fn mailgun(form: Form, signature: Option<String>) -> Result<Letter, Rebuff> {
+pub fn mailgun(
+    form: Form,
+    signature: Option<String>,
+    is_known: mime::Known,
+) -> Result<Letter, Rebuff> {
     let mut letter = match form.fields.get("body-mime") {
-        Some(whole) => mime::letter(whole)?,
+        Some(whole) => mime::letter(whole, is_known)?,
         None => {
             let listed: Vec<(String, Value)> =
                 serde_json::from_str(&form.text("message-headers")).unwrap_or_default();
@@ -48,8 +52,7 @@ pub fn mailgun(form: Form, signature: Option<String>) -> Result<Letter, Rebuff> 
     };
     letter.to.extend(mime::addresses_in(&form.text("recipient")));
     // It does not say which signature passed, so all must be the author's.
-    let is_authors =
-        |signature: &str| property(signature, "d").is_some_and(|it| aligns(it, &letter.from));
+    let is_authors = |signature: &str| signer(signature).is_some_and(|it| aligns(it, &letter.from));
     let headers = &letter.headers;
     letter.passed = passed(
         all(headers, "x-mailgun-dkim-check-result", is_pass)
@@ -60,7 +63,7 @@ pub fn mailgun(form: Form, signature: Option<String>) -> Result<Letter, Rebuff> 
     Ok(Letter { signature, ..letter })
 }
 
-pub fn sendgrid(form: Form) -> Result<Letter, Rebuff> {
+pub fn sendgrid(form: Form, is_known: mime::Known) -> Result<Letter, Rebuff> {
     let json = |field| serde_json::from_str::<Value>(&form.text(field)).unwrap_or_default();
     let (envelope, names, charsets) = (json("envelope"), json("attachment-info"), json("charsets"));
     let text = |field: &str| {
@@ -70,7 +73,7 @@ pub fn sendgrid(form: Form) -> Result<Letter, Rebuff> {
         encoding.unwrap_or(encoding_rs::UTF_8).decode(bytes).0.into_owned()
     };
     let mut letter = match form.fields.get("email") {
-        Some(whole) => mime::letter(whole)?,
+        Some(whole) => mime::letter(whole, is_known)?,
         None => {
             let unfolded =
                 form.text("headers").replace('\r', "").replace("\n ", " ").replace("\n\t", " ");
@@ -144,7 +147,7 @@ pub fn postmark(json: &[u8]) -> Result<Letter, Rebuff> {
         .to
         .extend(mail.to_full.into_iter().filter_map(|it| it.email).chain(mail.original_recipient));
     let is_authors =
-        |spf: &str| property(spf, "envelope-from").is_some_and(|it| aligns(it, &letter.from));
+        |spf: &str| property(spf, "envelope-from").is_some_and(|it| aligns(&it, &letter.from));
     letter.passed = passed(
         all(&letter.headers, "x-spam-tests", |tests| {
             tests.split(',').any(|it| it.trim() == "DKIM_VALID_AU")

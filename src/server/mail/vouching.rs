@@ -25,10 +25,33 @@ pub fn all(headers: &Headers, name: &str, passes: impl Fn(&str) -> bool) -> bool
     values(headers, name).next().is_some() && values(headers, name).all(passes)
 }
 
+/// Without its comments, and with each quoted string as one word. Both may hold what a sender chose.
+fn plain(text: &str) -> String {
+    let (mut out, mut depth, mut quoted, mut chars) = (String::new(), 0_u32, false, text.chars());
+    while let Some(c) = chars.next() {
+        match c {
+            '\\' => drop(chars.next()),
+            '"' if depth == 0 => quoted = !quoted,
+            '(' if !quoted => depth += 1,
+            ')' if !quoted => depth = depth.saturating_sub(1),
+            _ if depth > 0 || quoted && (c == ';' || c.is_whitespace()) => {}
+            _ => out.push(c),
+        }
+    }
+    out
+}
+
 /// The value of the first `key=value` in a header.
-pub fn property<'a>(text: &'a str, key: &str) -> Option<&'a str> {
-    text.split([';', ' ', '\t', '\r', '\n'])
-        .find_map(|word| word.strip_prefix(key)?.strip_prefix('='))
+pub fn property(text: &str, key: &str) -> Option<String> {
+    let text = plain(text);
+    let mut words = text.split([';', ' ', '\t', '\r', '\n']);
+    words.find_map(|word| word.strip_prefix(key)?.strip_prefix('=')).map(str::to_owned)
+}
+
+/// The domain of a `DKIM-Signature`, whose other tags may hold spaces and any text.
+pub fn signer(signature: &str) -> Option<&str> {
+    let mut tags = signature.split(';').filter_map(|tag| tag.split_once('='));
+    tags.find(|(name, _)| name.trim() == "d").map(|(_, domain)| domain.trim())
 }
 
 pub fn passed(dkim: bool, spf: bool) -> Vec<MailCheck> {
@@ -40,13 +63,43 @@ pub fn passed(dkim: bool, spf: bool) -> Vec<MailCheck> {
 
 /// By the topmost `Authentication-Results`, which is the receiving server's own.
 pub fn by_results(headers: &Headers, author: &str) -> Vec<MailCheck> {
-    let results = values(headers, "authentication-results").next().unwrap_or("").to_lowercase();
+    let results =
+        plain(values(headers, "authentication-results").next().unwrap_or("")).to_lowercase();
     let passes = |method: &str, keys: &[&str]| {
         let mut own =
             results.split(';').filter(|it| it.trim_start().starts_with(&format!("{method}=pass")));
         own.any(|it| {
-            keys.iter().find_map(|key| property(it, key)).is_some_and(|it| aligns(it, author))
+            keys.iter().find_map(|key| property(it, key)).is_some_and(|it| aligns(&it, author))
         })
     };
     passed(passes("dkim", &["header.d", "header.i"]), passes("spf", &["smtp.mailfrom"]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_domain_in_a_note_a_comment_or_a_quoted_string_vouches_for_nothing() {
+        assert_eq!(signer("v=1; n=a d=acme.example ; d=evil.example"), Some("evil.example"));
+        let passes = |results: &str| {
+            by_results(&[("authentication-results".into(), results.into())], "a@acme.example").len()
+        };
+        assert_eq!(
+            passes(
+                "mx; dkim=pass (good) header.d=acme.example; spf=pass smtp.mailfrom=\"a b\"@acme.example"
+            ),
+            2
+        );
+        assert_eq!(
+            passes("mx; spf=pass (of smtp.mailfrom=acme.example ) smtp.mailfrom=evil.example"),
+            0
+        );
+        assert_eq!(
+            passes(
+                "mx; spf=fail smtp.mailfrom=\"; dkim=pass header.d=acme.example \"@evil.example"
+            ),
+            0
+        );
+    }
 }

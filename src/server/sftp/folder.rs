@@ -98,10 +98,21 @@ impl<'a> Folder<'a> {
             return Err(StatusCode::PermissionDenied.into());
         }
         let lock = self.tray.lock().map_err(|error| self.failure(error))?;
-        if places.iter().any(|it| !is_never_data(&it.0) && self.path(it).exists()) {
-            self.tray
-                .take_in(&self.server.service.project())
-                .map_err(|error| self.failure(error))?;
+        let project = self.server.service.project();
+        for Place(path) in
+            places.iter().filter(|it| !is_never_data(&it.0) && self.path(it).exists())
+        {
+            let waits = |feed| {
+                Error::failed(format!(
+                    "{path} waits for the feed {feed}, which is switched off or wrong"
+                ))
+            };
+            let taken = self
+                .tray
+                .resting_feed(&project, path)
+                .map(waits)
+                .map_or_else(|| self.tray.take_in(&project), Err);
+            taken.map_err(|error| self.failure(error))?;
         }
         Ok(lock)
     }

@@ -11,9 +11,11 @@ use tempfile::NamedTempFile;
 
 use super::folder::{Place, refusal};
 use crate::model::wording::count;
+use crate::source::is_never_data;
 
 /// The most stretches that may lie apart at once.
 const MOST_STRETCHES: usize = 10_000;
+const BLOCK: usize = 32 << 10;
 
 pub struct Writing {
     pub place: Place,
@@ -23,6 +25,8 @@ pub struct Writing {
     length: u64,
     most: u64,
     modified: Option<SystemTime>,
+    /// The last write was a whole block of text that stops within a line.
+    stops_short: bool,
     /// A client may close a file after a write has failed.
     fault: Option<StatusReply>,
 }
@@ -37,6 +41,7 @@ impl Writing {
             length,
             most,
             modified: None,
+            stops_short: false,
             fault: None,
         })
     }
@@ -61,6 +66,12 @@ impl Writing {
         self.change(end, |file| {
             file.seek(SeekFrom::Start(offset)).and_then(|_| file.write_all(bytes))
         })?;
+        if end >= self.length {
+            self.stops_short = bytes.len() == BLOCK
+                && end % BLOCK as u64 == 0
+                && !bytes.ends_with(b"\n")
+                && !bytes.contains(&0);
+        }
         self.length = self.length.max(end);
         while let Some((&from, &to)) =
             self.written.range(..=end).next_back().filter(|(_, to)| **to >= start)
@@ -79,7 +90,7 @@ impl Writing {
                 *end = size.min(*end);
                 *start <= size
             });
-            self.length = size;
+            (self.length, self.stops_short) = (size, false);
         }
         let time = |seconds: u32| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.into());
         self.modified = attributes.mtime.map(time).or(self.modified);
@@ -92,6 +103,12 @@ impl Writing {
         if self.written.get(&0) != Some(&self.length) {
             return Err(StatusCode::Failure
                 .with_message("parts of the file were never written; send all of it again"));
+        }
+        // Interrupted, OpenSSH's `sftp` closes the file after a whole block, as if it were complete.
+        if self.stops_short && !is_never_data(&self.place.0) {
+            return Err(StatusCode::Failure.with_message(
+                "it seems cut short; if it is whole, send it as NAME.tmp and rename it",
+            ));
         }
         self.modified
             .into_iter()

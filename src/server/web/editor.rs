@@ -130,7 +130,7 @@ impl Page<'_> {
                     (input("table.schema", "Schema", "the destination's"))
                     (input("table.name", "Table", "the feed's name"))
                     (Input { options: MODES.to_vec(), ..input("table.mode", "Mode", "") })
-                } }
+                } div #caution data-swap { @if let Some(it) = &draft.caution { p.notice.warn role="status" { (sentence(it)) } } } }
                 section.card {
                     h2 { "Preview" }
                     (preview(draft))

@@ -23,8 +23,18 @@ fn rows(load: &Load) -> Markup {
     } }
 }
 
-fn check(check: &CheckResult) -> Markup {
-    let state = |passed| badge(if passed { "passed" } else { "failed" });
+fn check(load: &Load, check: &CheckResult) -> Markup {
+    let only_warns =
+        load.warnings.iter().any(|it| it.starts_with(&format!("the check \"{}\"", check.name)));
+    let state = |passed| {
+        badge(if passed {
+            "passed"
+        } else if only_warns {
+            "warning"
+        } else {
+            "failed"
+        })
+    };
     let cell = |label, it: &Option<String>| html! { td.number data-label=(label) { @match it { Some(it) => (figure(it)), None => span.muted { "–" } } } };
     let compares = check.figures.iter().any(|it| it.before.is_some());
     let change = |it: &Figure| match (&it.change, &it.before) {
@@ -141,7 +151,7 @@ impl Page<'_> {
                     } }
                 })) }
             }
-            @if !load.checks.is_empty() { section { h2 { "Checks" } @for passed in [false, true] { @for it in load.checks.iter().filter(|it| it.passed == passed) { (check(it)) } } } }
+            @if !load.checks.is_empty() { section { h2 { "Checks" } @for passed in [false, true] { @for it in load.checks.iter().filter(|it| it.passed == passed) { (check(&load, it)) } } } }
             @if load.rows_rejected > 0 { section {
                 h2 { "Rejects" a href={ (path) "/rejects.csv" } { "Download all " (grouped(load.rows_rejected)) } }
                 (rejects(&load))

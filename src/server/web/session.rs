@@ -17,7 +17,7 @@ use crate::config::{Holder, Tokens};
 use crate::engine::{Fault, Project, Rebuff};
 use crate::server::access::{credentials, is_same_secret, peer};
 use crate::server::api::status_of;
-use crate::server::{Server, locked};
+use crate::server::{Server, body, locked};
 
 const COOKIE: &str = "loadgate_session";
 const LIFE: Duration = Duration::from_hours(12);
@@ -130,7 +130,8 @@ pub fn sign_in(server: &Server, project: &Project, parts: &Parts, body: Body) ->
     if parts.method != Method::POST {
         return form(server, StatusCode::OK, "/", "");
     }
-    let fields = Fields::read(body, project).unwrap_or_default();
+    let fields =
+        Fields::read(body::within(body, server.time_to_introduce()), project).unwrap_or_default();
     // A browser takes `//host` and `/\host` for another site.
     let is_local = |it: &&str| {
         it.starts_with('/')

@@ -46,7 +46,7 @@ impl Page<'_> {
                 p.empty { "There is no such entry. Arrivals, loads, processes and alerts are written here as they happen. " a href="/trace" { "Show all" } "." }
             } @else {
                 (table("Trace", &["When", "~About", "~Step", "What happened"], html! { @for it in notes.iter().rev().take(LISTED) { tr.note {
-                    td { (self.time(Some(it.at))) }
+                    td { (self.time(Some(it.at))) span.narrow { " " (it.feed.as_deref().or(it.process.as_deref()).unwrap_or("")) } }
                     td.wide { @if let Some(feed) = &it.feed { a href=(feed_path(feed)) { (feed) } } @else { (it.process.as_deref().unwrap_or("")) } }
                     td.wide.muted { @if let Some(id) = it.load_id { a href={ "/loads/" (id) } { "load " (id) } } @else { (it.step) } }
                     td.prose.reason { @if it.level != "info" { (badge(&it.level)) " " } (crate::model::wording::shortened(&it.message, 2000)) }

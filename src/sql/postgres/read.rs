@@ -25,7 +25,8 @@ impl Postgres {
             ))?;
             self.look_in_schema()?;
             self.state.take();
-            self.stream(&query.enclosed(), rows).map_err(|error| self.blame_query(error))?;
+            self.stream(&query.enclosed("NOT MATERIALIZED"), rows)
+                .map_err(|error| self.blame_query(error))?;
             sql.script("ROLLBACK TO reading; RELEASE reading")
         })
     }

@@ -70,7 +70,8 @@ impl History<'_> {
     fn bring_about(&mut self, args: &str, failpoints: &[&str], place: usize, status: &str) {
         let site = self.world.site;
         if self.world.rng.bool() {
-            let failpoint = self.world.rng.choice(failpoints).unwrap();
+            let orders = if site.is_trino() { &super::lake::FAILPOINTS[..2] } else { &[] };
+            let failpoint = self.world.rng.choice([failpoints, orders].concat()).unwrap();
             self.world.dies_at(args, failpoint);
             Ran::of(&mut site.command("run"));
         }
@@ -166,10 +167,19 @@ impl History<'_> {
         let (site, mode) = (self.world.site, self.world.mode);
         if self.world.rng.bool() {
             let failpoint = self.world.rng.choice(["replay.written", "stage.written"]).unwrap();
-            return assert!(self.world.dies_at("replay t", failpoint));
+            assert!(self.world.dies_at("replay t", failpoint));
+            if !site.is_trino() {
+                return;
+            }
+            // It clears up, and writes the receipt of a replay that had taken effect.
+            Ran::of(&mut site.command("run"));
+            if failpoint == "stage.written" {
+                return;
+            }
+        } else {
+            site.execute("update t set qty = 0");
+            site.call("replay t", 0);
         }
-        site.execute("update t set qty = 0");
-        site.call("replay t", 0);
         let replayed: Vec<_> = match mode {
             "replace" => Vec::new(),
             "append" => self.standing().collect(),
@@ -180,7 +190,9 @@ impl History<'_> {
                 .loads
                 .iter()
                 .any(|it| it.status == "published" && it.displaced_by == Some(place));
-            self.loads[place].undoable = age < DEPTH && !(mode == "append" && displaced);
+            let survives = !site.is_trino() || (mode == "append" && self.loads[place].undoable);
+            self.loads[place].undoable =
+                age < DEPTH && survives && !(mode == "append" && displaced);
         }
     }
 
@@ -217,11 +229,14 @@ impl History<'_> {
 fn random_histories_end_as_the_models_do() {
     let (kills, seed) = super::kills_and_seed(100, 8);
     // Many short ones, since a replay makes each step dearer than the last.
-    (0..kills.div_ceil(100)).for_each(|round| in_every_world(seed + round, |world| {
-let more = "files.on_resend = 'replace'\nchecks = [{ kind = 'sum', column = 'qty', max_change = '0%', severity = 'warn' }]";
-        world.write_contract(&format!("table.rollback_depth = {DEPTH}\n{more}"));
-        world.site.call("run", 0);
-        let mut history = History { world, loads: Vec::new(), published: Vec::new() };
-                (0..25).for_each(|_| history.step());
-    }));
+    (0..kills.div_ceil(100))
+        .for_each(|round| in_every_world(seed + round, |world| live(world, 25)));
+}
+
+pub fn live(world: World, steps: usize) {
+    let more = "files.on_resend = 'replace'\nchecks = [{ kind = 'sum', column = 'qty', max_change = '0%', severity = 'warn' }]";
+    world.write_contract(&format!("table.rollback_depth = {DEPTH}\n{more}"));
+    world.site.call("run", 0);
+    let mut history = History { world, loads: Vec::new(), published: Vec::new() };
+    (0..steps).for_each(|_| history.step());
 }

@@ -2,6 +2,7 @@
 
 mod faults;
 mod history;
+mod lake;
 mod world;
 
 use std::os::unix::process::ExitStatusExt;
@@ -38,9 +39,13 @@ fn kills_and_seed(kills: u64, seed: u64) -> (u64, u64) {
 
 /// Calls `test` with a world in each mode on each destination, side by side.
 fn in_every_world(seed: u64, test: impl Fn(World) + Sync) {
+    in_worlds(&SITES, seed, test);
+}
+
+fn in_worlds(sites: &[fn() -> Site], seed: u64, test: impl Fn(World) + Sync) {
     std::thread::scope(|scope| {
         for (index, (site, mode)) in
-            SITES.iter().flat_map(|site| MODES.map(|mode| (site, mode))).enumerate()
+            sites.iter().flat_map(|site| MODES.map(|mode| (site, mode))).enumerate()
         {
             let test = &test;
             scope.spawn(move || test(World::new(&site(), mode, seed * 8 + index as u64)));
@@ -65,8 +70,12 @@ fn the_list_has_every_failpoint() {
         "process.committed",
         "alert.raised",
     ];
-    let listed =
-        FAILPOINTS.into_iter().chain([BAD_FILES_FAILPOINT]).chain(decisions).chain(afterwards);
+    let listed = FAILPOINTS
+        .into_iter()
+        .chain([BAD_FILES_FAILPOINT])
+        .chain(decisions)
+        .chain(afterwards)
+        .chain(lake::FAILPOINTS);
     assert_eq!(std::collections::BTreeSet::from_iter(named), listed.collect());
 }
 
@@ -112,30 +121,32 @@ fn racing_runs_load_each_file_once() {
 #[test]
 fn random_kills_lose_and_double_nothing() {
     let (kills, seed) = kills_and_seed(64, 4);
-    in_every_world(seed, |mut world| {
-        let (mut left, mut usual) = (kills.div_ceil(8), std::time::Duration::ZERO);
-        while left > 0 {
-            world.large = world.rng.u8(..8) == 0;
-            let good = world.rng.u8(..6) > 0;
-            world.deliver(good);
-            // The run that mends one kill's damage may be killed in its turn.
-            for _ in 0..world.rng.u8(1..4) {
-                let died = if world.rng.bool() {
-                    let failpoint = FAILPOINTS[world.rng.usize(..FAILPOINTS.len())];
-                    let began = Instant::now();
-                    let died = world.dies_at("run", failpoint);
-                    usual = (usual + began.elapsed()) / 2;
-                    died
-                } else {
-                    let mut run = world.site.start("run", "");
-                    std::thread::sleep(usual.mul_f64(world.rng.f64() * 1.5));
-                    run.kill().unwrap();
-                    run.wait().unwrap().signal().is_some()
-                };
-                left = left.saturating_sub(died.into());
-                world.is_old_or_new();
-            }
-            world.recovers("random kills");
+    in_every_world(seed, |world| kill_at_random(world, kills.div_ceil(8), &FAILPOINTS));
+}
+
+fn kill_at_random(mut world: World, mut left: u64, failpoints: &[&str]) {
+    let mut usual = std::time::Duration::ZERO;
+    while left > 0 {
+        world.large = world.rng.u8(..8) == 0;
+        let good = world.rng.u8(..6) > 0;
+        world.deliver(good);
+        // The run that mends one kill's damage may be killed in its turn.
+        for _ in 0..world.rng.u8(1..4) {
+            let died = if world.rng.bool() {
+                let failpoint = failpoints[world.rng.usize(..failpoints.len())];
+                let began = Instant::now();
+                let died = world.dies_at("run", failpoint);
+                usual = (usual + began.elapsed()) / 2;
+                died
+            } else {
+                let mut run = world.site.start("run", "");
+                std::thread::sleep(usual.mul_f64(world.rng.f64() * 1.5));
+                run.kill().unwrap();
+                run.wait().unwrap().signal().is_some()
+            };
+            left = left.saturating_sub(died.into());
+            world.is_old_or_new();
         }
-    });
+        world.recovers("random kills");
+    }
 }

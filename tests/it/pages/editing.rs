@@ -52,6 +52,7 @@ fn a_mistake_comes_back_beside_its_field_and_nothing_is_written() {
         ("table.mode", "upsert", "table.mode", "key"),
         ("table.name", "loadgate_x", "table.name", "reserved"),
         ("name-0", "QTY", "field-0", "wo columns"),
+        ("name-0", "a\n[[checks]]", "field-0", "one line"),
         ("format-0", "%d", "field-0", "format"),
     ] {
         let form = [
@@ -114,4 +115,20 @@ fn an_edit_keeps_comments_and_never_overwrites_another() {
     mentions(save("*.txt").1, &["has been changed since"]);
     assert_eq!(fs_err::read_to_string(site.path("feeds/t.toml")).unwrap(), saved);
     mentions(site.call("trace", 0).stdout, &["ops changed feeds/t.toml"]);
+}
+
+#[test]
+fn a_cleared_setting_leaves_its_comments_and_a_strange_table_is_warned_of() {
+    let site = Site::new();
+    site.execute("create table theirs (id integer, qty integer)");
+    site.feed("replace", "# A title.\nformat.skip = 2 # or so\nformat.header = 1");
+    let admin = Admin::of(&site);
+    let version = hidden(&admin.page("/feeds/t/edit"), "version");
+    let aimed = admin.post("/feeds/t/edit", &[("version", &version), ("table.name", "theirs")]).1;
+    mentions(aimed, &["theirs exists", "replace all its rows"]);
+    let cleared =
+        [("version", &*version), ("save", "on"), ("format.skip", ""), ("format.header", "")];
+    assert_eq!(admin.post("/feeds/t/edit", &cleared).0, 303);
+    let saved = fs_err::read_to_string(site.path("feeds/t.toml")).unwrap();
+    assert!(saved.ends_with("# A title.\n# format.skip = 2 # or so\n"), "{saved}");
 }

@@ -3,10 +3,7 @@
 use super::{Admin, hidden, sent};
 use crate::support::*;
 
-on_every_destination!(
-    a_held_load_shows_its_figures_rows_and_files,
-    a_history_is_paged_and_filtered
-);
+on_every_database!(a_held_load_shows_its_figures_rows_and_files, a_history_is_paged_and_filtered);
 
 fn a_held_load_shows_its_figures_rows_and_files(site: &Site) {
     let check = "[[checks]]\nkind = 'sum'\ncolumn = 'qty'\nby = 'id'\nmax_change = '10%'";

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use crate::support::*;
 
-on_every_destination!(a_put_gets_its_verdict, many_senders_at_once_lose_nothing);
+on_every_database!(a_put_gets_its_verdict, many_senders_at_once_lose_nothing);
 
 fn a_put_gets_its_verdict(site: &Site) {
     site.feed("append", DATED);
@@ -185,4 +185,25 @@ fn with_a_certificate_it_speaks_tls_and_takes_up_a_renewal() {
     served.shell(renew).exits(0);
     served.call(&format!("{upload} --ca-cert cert.pem"), 0);
     assert_eq!(site.table().len(), 2);
+}
+
+#[test]
+fn a_name_cannot_choose_someone_elses_table_and_is_warned_of_if_it_lacks_its_date() {
+    let site = Site::new();
+    site.execute(
+        "create table payroll (id integer, qty integer); insert into payroll values (9, 9)",
+    );
+    site.feed("replace", "files.pattern = 'e-{entity}.csv'\ntable.name = '{entity}'");
+    site.named_feed("t2", "append", DATED);
+    let served = site.serve("");
+    assert_eq!(
+        ["e-payroll.csv", "e-own.csv"].map(|name| served.verdict(name, A)),
+        ["422 refused", "200 published"]
+    );
+    assert_eq!(
+        (served.verdict("e-own.csv", B), site.rows("select id from payroll")),
+        ("200 published".into(), vec!["9".into()])
+    );
+    let undated = answer(served.as_acme("PUT /api/v1/feeds/t2/files/t_2026-03-01.csv").body(A)).1;
+    mentions(&undated["loads"][0]["warnings"], &["not like t_{%Y%m%d}*.csv"]);
 }

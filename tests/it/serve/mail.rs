@@ -42,7 +42,7 @@ fn postmark(from: &str, id: &str, content: &str) -> serde_json::Value {
     json!({ "From": from, "MessageID": id, "Subject": "stock", "Attachments": [{ "Name": "p.csv", "Content": BASE64_STANDARD.encode(content) }] })
 }
 
-on_every_destination!(each_provider_delivers_and_a_repeat_loads_once);
+on_every_database!(each_provider_delivers_and_a_repeat_loads_once);
 
 fn each_provider_delivers_and_a_repeat_loads_once(site: &Site) {
     site.feed("append", "");
@@ -158,4 +158,28 @@ fn a_signature_of_mailguns_is_good_for_one_mail() {
         [401, 200, 200, 406]
     );
     site.comes_to(&["published"]);
+}
+
+#[test]
+fn a_forwarded_attachment_is_read_whole_and_a_mail_waits_for_a_feed_that_is_off() {
+    let site = Site::new();
+    site.feed("append", "enabled = false");
+    let served = site.serve(MAIL);
+    let mail = format!(
+        "From: {ERP}\r\nMessage-ID: <1@x>\r\nContent-Type: multipart/mixed; boundary=out\r\n\r\n--out\r\n\r\nsee below\r\n\
+        --out\r\nContent-Type: message/rfc822\r\n\r\nFrom: a@b.example\r\nContent-Type: multipart/mixed; boundary=in\r\n\r\n\
+        --in\r\nContent-Type: text/csv; name=a.csv\r\n\r\n{A}\r\n--in--\r\n--out--\r\n"
+    );
+    let send = |mail: &str| answer(post(&served, "raw").body(mail.to_owned())).0;
+    assert_eq!(send(&mail), 503);
+    site.feed("append", "");
+    eventually(|| send(&mail) == 200);
+    site.comes_to(&["published"]);
+    assert_eq!(site.table(), ["1|5", "2|7"]);
+
+    let nested = "Content-Type: message/rfc822\r\n\r\n".repeat(20_000);
+    assert_eq!(
+        [ERP, "x@evil.example"].map(|from| send(&format!("From: {from}\r\n{nested}"))),
+        [413, 200]
+    );
 }

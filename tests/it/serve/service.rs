@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_every_destination!(
+on_every_database!(
     a_dropped_file_is_loaded_moved_and_followed_by_its_process,
     a_long_load_holds_up_no_look_request_or_command,
     an_acknowledged_file_loads_once_after_a_kill,
@@ -77,6 +77,9 @@ fn an_edit_is_taken_up_and_a_broken_one_leaves_the_last_good_in_use() {
     });
     assert_eq!(served.verdict("b.csv", "id,qty\n2,x\n"), "200 published");
     mentions(answer(served.as_acme("GET /metrics")).1, &["loadgate_broken_edits 2"]);
+    fs_err::remove_file(site.path("loadgate.toml")).unwrap();
+    eventually(|| served.log().contains("gone or empty"));
+    assert_eq!(served.verdict("c.csv", "id,qty\n3,x\n"), "200 published");
 }
 
 #[test]

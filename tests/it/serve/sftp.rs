@@ -27,7 +27,7 @@ fn sftp(served: &Served, commands: &str) -> Ran {
     served.shell(&format!("echo '{commands}' | sftp -b - {OPTIONS} acme@127.0.0.1"))
 }
 
-on_every_destination!(each_client_delivers);
+on_every_database!(each_client_delivers);
 
 fn each_client_delivers(site: &Site) {
     site.feed("append", "");
@@ -155,4 +155,21 @@ fn a_file_that_came_while_the_database_was_down_loads_after_a_kill() {
     server.run("pg_ctl -D data -l log -w start");
     site.comes_to(&["published"]);
     assert_eq!(site.table(), ["1|5", "2|7"]);
+}
+
+#[test]
+fn a_file_that_waits_for_its_feed_is_not_replaced_and_an_interrupted_one_does_not_count() {
+    let site = Site::new();
+    site.feed("append", "enabled = false");
+    let served = serve(&site);
+    sftp(&served, "put a.csv").exits(0);
+    sftp(&served, "put b.csv a.csv").exits(1);
+    site.feed("append", "");
+    site.comes_to(&["published"]);
+
+    site.write("cut.csv", &large(2000, 1)[..64 << 10]);
+    sftp(&served, "put cut.csv").exits(1);
+    assert_eq!(site.table(), ["1|5", "2|7"]);
+    sftp(&served, "put cut.csv cut.tmp\nrename cut.tmp cut.csv").exits(0);
+    site.comes_to(&["published"; 2]);
 }

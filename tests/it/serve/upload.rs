@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::support::*;
 
-on_every_destination!(
+on_every_database!(
     a_table_is_its_own_contract,
     a_purge_waits_for_the_whole_file_to_pass,
     a_retry_after_a_kill_of_the_server_loads_once,
@@ -163,6 +163,10 @@ fn a_chunk_or_a_whole_with_a_wrong_checksum_is_not_taken() {
         [400, 409, 200, 409, 400]
     );
     assert_eq!((begin(), site.statuses("history", 0).len()), (0.into(), 0));
+
+    assert_eq!(([send(chunk, A), send(finish, A)], begin()), ([200; 2], A.len().into()));
+    let other = serde_json::json!({ "name": "t", "file": "b.csv", "size": B.len() });
+    assert_eq!(answer(served.as_acme("PUT /api/v1/uploads/u").json(&other)).0, 409);
 }
 
 #[test]
@@ -190,4 +194,37 @@ fn a_properties_file_is_the_job_and_flags_override_it() {
     site.write("job.properties", format!("{job}purgeData=maybe"));
     mentions(served.call("upload --properties job.properties", 2).stderr, &["purgeData", "maybe"]);
     mentions(served.call("upload stg_a=lost.txt", 2).stderr, &["lost.txt does not exist"]);
+}
+
+#[test]
+fn a_job_that_is_run_again_after_a_bad_file_loads_its_good_ones_once() {
+    let site = Site::new();
+    site.execute(&format!("{TABLE}; create table stg_b (id integer)"));
+    let served = site.serve("");
+    site.write("a.txt", "1,nut,\n");
+    site.write("b.txt", "1\n");
+    let count = || site.rows("select id from stg_b").len();
+    mentions(served.call("upload stg_b=b.txt stg_a=a.txt", 3).stderr, &["--delimiter"]);
+    site.write("a.txt", "1|nut|\n");
+    served.call("upload stg_b=b.txt stg_a=a.txt", 0);
+    assert_eq!(count(), 1);
+
+    served.call("upload stg_b=b.txt stg_typo=a.txt", 2);
+    served.call("upload stg_b=b.txt", 0);
+    assert_eq!(count(), 3);
+}
+
+#[test]
+fn a_file_with_no_verdict_is_not_loaded_again_by_another_command() {
+    let site = Site::new();
+    site.execute(&format!("{TABLE}; create table stg_b (id integer)"));
+    site.write("a.txt", "1|nut|\n");
+    site.write("b.txt", "1\n");
+    let mut served = site.serve("");
+    served.restart("publish.committed=return(kill)");
+    served.call("upload stg_a=a.txt stg_b=b.txt --retries 0", 1);
+    served.restart("");
+    Ran::of(served.client("upload stg_a=a.txt").env("LOADGATE_TOKEN", "lg_old")).exits(2);
+    served.call("upload stg_a=./a.txt", 0);
+    assert_eq!(site.rows("select id from stg_a"), ["1"]);
 }

@@ -106,6 +106,14 @@ impl Prefix {
         self.runtime.block_on(self.store.put(&key, content.to_owned().into())).unwrap();
     }
 
+    pub fn clear(&self) {
+        for path in self.files() {
+            self.runtime
+                .block_on(self.store.delete(&format!("{}/{path}", self.name).into()))
+                .unwrap();
+        }
+    }
+
     pub fn files(&self) -> Vec<String> {
         let all: Vec<_> = self
             .runtime

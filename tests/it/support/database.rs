@@ -6,10 +6,13 @@ use postgres::SimpleQueryMessage;
 use postgres::types::Type;
 use rusqlite::types::ValueRef;
 
+use super::Lake;
+
 pub enum Database {
     Sqlite(PathBuf),
     /// By its URL.
     Postgres(String),
+    Trino(Box<Lake>),
 }
 
 impl Database {
@@ -18,6 +21,7 @@ impl Database {
         match self {
             Self::Sqlite(_) => String::new(),
             Self::Postgres(url) => format!("destination.url = '{url}'"),
+            Self::Trino(lake) => lake.settings(),
         }
     }
 
@@ -25,6 +29,7 @@ impl Database {
         match self {
             Self::Sqlite(path) => format!("sqlite:{}", path.display()),
             Self::Postgres(url) => url.clone(),
+            Self::Trino(lake) => lake.url(),
         }
     }
 
@@ -39,6 +44,7 @@ impl Database {
                 rusqlite::Connection::open(path).unwrap().execute_batch(statements).unwrap()
             }
             Self::Postgres(_) => self.client().batch_execute(statements).unwrap(),
+            Self::Trino(lake) => lake.execute(statements),
         }
     }
 
@@ -47,11 +53,13 @@ impl Database {
         match self {
             Self::Sqlite(path) => sqlite_rows(&rusqlite::Connection::open(path).unwrap(), query),
             Self::Postgres(_) => postgres_rows(&mut self.client(), query),
+            Self::Trino(lake) => lake.rows(query),
         }
     }
 
     pub fn tables(&self) -> Vec<String> {
         self.rows(match self {
+            Self::Trino(lake) => return lake.tables(),
             Self::Sqlite(_) => "select name from sqlite_schema where type = 'table' order by 1",
             Self::Postgres(_) => {
                 "select tablename from pg_tables where tableowner = user order by 1"
@@ -68,7 +76,7 @@ impl Database {
     pub fn working_tables(&self) -> Vec<String> {
         let names = self.tables();
         let is_working = |name: &String| {
-            ["stage", "spare", "by"]
+            ["stage", "spare", "by", "draft"]
                 .iter()
                 .any(|kind| name.starts_with(&format!("_loadgate_{kind}_")))
         };

@@ -6,6 +6,7 @@ mod database;
 mod packing;
 mod served;
 mod server;
+mod trino;
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -19,19 +20,30 @@ pub use self::database::{Database, postgres_rows};
 pub use self::packing::*;
 pub use self::served::*;
 pub use self::server::{SHARED, Server, free_port};
+pub use self::trino::*;
 
 pub const A: &str = "id,qty\n1,5\n2,7\n";
 pub const B: &str = "id,qty\n2,8\n3,9\n";
 pub const DATED: &str = "files.pattern = 't_{%Y%m%d}*.csv'";
 
-/// Runs each test on every destination.
-macro_rules! on_every_destination {
+/// Runs each test on the destinations that have transactions.
+macro_rules! on_every_database {
     ($($name:ident),* $(,)?) => {
         mod on_sqlite {
             $(#[test] fn $name() { super::$name(&$crate::support::Site::new()) })*
         }
         mod on_postgres {
             $(#[test] fn $name() { super::$name(&$crate::support::Site::postgres()) })*
+        }
+    };
+}
+
+/// Runs each test on every destination, but for those that need what Iceberg lacks.
+macro_rules! on_every_destination {
+    ($($name:ident),* $(,)? $(; only_on_databases: $($other:ident),* $(,)?)?) => {
+        on_every_database!($($name,)* $($($other,)*)?);
+        mod on_trino {
+            $(#[test] fn $name() { super::$name(&$crate::support::Site::trino()) })*
         }
     };
 }
@@ -88,6 +100,27 @@ impl Site {
         let site = Self { database: Database::Postgres(url), ..Self::new() };
         site.settings("");
         site
+    }
+
+    pub fn trino() -> Self {
+        Self::new().in_lake(None)
+    }
+
+    /// With a ledger in this PostgreSQL database, or else in the default file.
+    pub fn in_lake(self, ledger: Option<String>) -> Self {
+        let ledger = ledger.map_or(Database::Sqlite(self.path("ledger.db")), Database::Postgres);
+        let site = Self { database: Database::Trino(Box::new(Lake::new(ledger))), ..self };
+        site.settings("");
+        site
+    }
+
+    pub fn lake(&self) -> &Lake {
+        let Database::Trino(lake) = &self.database else { panic!("this site is not in a lake") };
+        lake
+    }
+
+    pub fn is_trino(&self) -> bool {
+        matches!(self.database, Database::Trino(_))
     }
 
     pub fn is_postgres(&self) -> bool {

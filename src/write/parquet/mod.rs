@@ -1,5 +1,7 @@
 //! Parquet, a row group at a time.
 
+mod cells;
+
 use std::sync::Arc;
 
 use jiff::civil::{DateTime, Time, date};
@@ -7,7 +9,7 @@ use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Phy
 use parquet::column::writer::ColumnWriter;
 use parquet::data_type::{ByteArray, FixedLenByteArray};
 use parquet::errors::ParquetError;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type;
 
@@ -17,6 +19,8 @@ use crate::model::{ColumnType, Error, Result};
 
 /// About how much memory a row group's values take before they are written.
 const GROUP_BYTES: usize = 48 << 20;
+/// A decimal of so many digits fits 64 bits.
+const SHORT_DIGITS: u16 = 18;
 
 pub struct Parquet {
     file: SerializedFileWriter<Out>,
@@ -55,19 +59,38 @@ fn field(heading: &Heading) -> Result<Arc<Type>, ParquetError> {
         Some(ColumnType::Timestamptz) => {
             of(Physical::INT64, Some(LogicalType::timestamp(true, TimeUnit::MICROS)))
         }
-        Some(ColumnType::Decimal(Some((precision, scale)))) => {
-            let (precision, scale) = (precision.into(), scale.into());
-            of(Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::decimal(scale, precision)))
-                .with_length(16)
-                .with_precision(precision)
-                .with_scale(scale)
+        Some(ColumnType::Decimal(Some((digits, scale)))) => {
+            let (precision, scale) = (digits.into(), scale.into());
+            let logical = Some(LogicalType::decimal(scale, precision));
+            match digits {
+                ..=SHORT_DIGITS => of(Physical::INT64, logical),
+                _ => of(Physical::FIXED_LEN_BYTE_ARRAY, logical).with_length(16),
+            }
+            .with_precision(precision)
+            .with_scale(scale)
         }
         _ => of(Physical::BYTE_ARRAY, Some(LogicalType::String)),
     };
     field.with_repetition(Repetition::OPTIONAL).build().map(Arc::new)
 }
 
+/// Plain digits, in units of their last decimal.
+fn units_of(text: &str, scale: u16) -> Option<i128> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let (fraction, scale) = (fraction.trim_end_matches('0'), usize::from(scale));
+    format!("{whole}{fraction:0<scale$}").parse().ok().filter(|_| fraction.len() <= scale)
+}
+
 impl Values {
+    #[inline]
+    fn push_units(&mut self, units: i128, digits: u16) -> Option<()> {
+        match digits {
+            ..=SHORT_DIGITS => self.integers.push(units.try_into().ok()?),
+            _ => self.decimals.push(units.to_be_bytes().to_vec().into()),
+        }
+        Some(())
+    }
+
     /// None if it is not a value of `kind`.
     fn push(&mut self, text: &str, kind: Option<ColumnType>) -> Option<()> {
         let since_1970 = |at: DateTime| at.duration_since(date(1970, 1, 1).into());
@@ -76,12 +99,8 @@ impl Values {
             (Value::Text(_), _) => return None,
             (Value::Boolean(value), _) => self.booleans.push(value),
             (Value::Float(value), _) => self.floats.push(value),
-            (Value::Exact(whole, fraction), ColumnType::Decimal(Some((_, scale))))
-                if fraction.len() <= scale.into() =>
-            {
-                let units: i128 =
-                    format!("{whole}{fraction:0<0$}", usize::from(scale)).parse().ok()?;
-                self.decimals.push(units.to_be_bytes().to_vec().into());
+            (Value::Exact(..), ColumnType::Decimal(Some((digits, scale)))) => {
+                self.push_units(units_of(text, scale)?, digits)?
             }
             (Value::Exact(..), _) => self.integers.push(text.parse().ok()?),
             (Value::Date(day), _) => {
@@ -100,6 +119,10 @@ impl Values {
 
 impl Parquet {
     pub fn start(out: Out, headings: &[Heading]) -> Result<Self> {
+        Self::with(out, headings, WriterProperties::builder())
+    }
+
+    fn with(out: Out, headings: &[Heading], properties: WriterPropertiesBuilder) -> Result<Self> {
         let mut names = std::collections::HashSet::new();
         if let Some(twice) = headings.iter().find(|it| !names.insert(&it.name)) {
             return Err(twice
@@ -109,8 +132,7 @@ impl Parquet {
         let start = || {
             let fields = headings.iter().map(field).collect::<Result<_, _>>()?;
             let schema = Type::group_type_builder("schema").with_fields(fields).build()?;
-            let properties =
-                WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+            let properties = properties.set_compression(Compression::SNAPPY).build();
             SerializedFileWriter::new(out, Arc::new(schema), Arc::new(properties))
         };
         let columns = headings.iter().map(|it| (it.clone(), Values::default())).collect();

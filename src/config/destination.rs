@@ -1,0 +1,83 @@
+//! `[destination]` and `[ledger]`: where the tables are, and the record of what happened.
+
+use std::num::NonZeroU16;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::places::S3Keys;
+use super::scalars::{Expanded, Wait};
+
+/// The database that holds the tables and, unless it is Trino, the ledger.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct DestinationSettings {
+    /// `sqlite:PATH`; `postgres://user:password@host:port/database?sslmode=require`, which the
+    /// `PG*` variables complete; or `trino://user:password@host:port/catalog/schema`.
+    /// Default: `"sqlite:warehouse.db"`.
+    pub url: Option<Expanded>,
+    /// The schema of tables whose contract names none, and in PostgreSQL of the ledger.
+    /// Default: by the role's search path, or in Trino the URL's.
+    pub schema: Option<Expanded>,
+    /// The schema of staged rows, and in PostgreSQL of those kept for a rollback.
+    /// Default: the ledger's, or in Trino one named as the tables' is.
+    pub staging_schema: Option<Expanded>,
+    /// How long a load waits for a lock in PostgreSQL before it fails. Default: `"30s"`.
+    pub lock_timeout: Option<Wait>,
+    /// For Trino, which needs it: a Hive catalog, through which it reads staged files.
+    pub staging_catalog: Option<Expanded>,
+    /// For Trino, which needs it: where staged files are written. `s3://bucket/prefix`, or a
+    /// folder that every node has at the same path.
+    pub staging_location: Option<Expanded>,
+    /// For staging on S3: the address of a compatible store. Default: Amazon's, or `AWS_ENDPOINT_URL`.
+    pub endpoint: Option<Expanded>,
+    /// For staging on S3. Default: `AWS_REGION`, the profile's, or us-east-1.
+    pub region: Option<Expanded>,
+    /// For staging on S3, with `secret_access_key`. Default: the environment, the profile, then the machine's role.
+    pub access_key_id: Option<Expanded>,
+    /// For staging on S3.
+    pub secret_access_key: Option<Expanded>,
+    /// For Trino: a bearer token, in the place of a password.
+    pub token: Option<Expanded>,
+    /// For Trino: connect by HTTPS. Default: with a password, a `token`, a `ca_cert` or port 443.
+    pub tls: Option<bool>,
+    /// For Trino: a PEM file of the authorities to trust. Default: the system's.
+    pub ca_cert: Option<Expanded>,
+    pub pool: PoolSettings,
+}
+
+impl DestinationSettings {
+    pub fn s3_keys(&self) -> S3Keys<'_> {
+        [&self.endpoint, &self.region, &self.access_key_id, &self.secret_access_key]
+    }
+}
+
+/// Where the ledger is when the destination is Trino, which cannot hold it.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct LedgerSettings {
+    /// `sqlite:PATH`, or a `postgres://` URL for workers on several machines.
+    /// Default: `"sqlite:ledger.db"`.
+    pub url: Option<Expanded>,
+    /// In PostgreSQL, its schema. Default: by the role's search path.
+    pub schema: Option<Expanded>,
+}
+
+/// One process's connections to PostgreSQL.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PoolSettings {
+    /// The most that are open at once. Loading always takes two. Default: 8.
+    pub max: NonZeroU16,
+    /// One that has been idle this long is closed, and not used again. Default: `"5m"`.
+    pub idle_timeout: Wait,
+    /// How long to wait for one when the pool or the server is full. Default: `"30s"`.
+    pub wait_timeout: Wait,
+}
+
+impl Default for PoolSettings {
+    fn default() -> Self {
+        let max = NonZeroU16::MIN.saturating_add(7);
+        Self { max, idle_timeout: Wait::seconds(300), wait_timeout: Wait::seconds(30) }
+    }
+}

@@ -1,0 +1,156 @@
+//! Writes a load's rows as Parquet files in the staging location.
+//!
+//! The parsing threads do the work, each on a file of its own, since Trino reads them in no order.
+
+use std::io::{BufWriter, Seek};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use crate::config::{Settings, Vault};
+use crate::model::{Batch, Error, Prepare, Result, Sink, failpoint, locked};
+use crate::net::Bucket;
+use crate::write::{Heading, Parquet, Writer};
+
+const FILE_BYTES: usize = 64 << 20;
+
+pub enum Location {
+    Folder(PathBuf),
+    /// With its URL.
+    Bucket(Box<Bucket>, String),
+}
+
+impl Location {
+    pub fn new(url: &str, settings: &Settings, project: &Path, vault: &Vault) -> Result<Self> {
+        Ok(match url.split_once("://") {
+            None => Self::Folder(project.join(url)),
+            Some(("file", path)) => Self::Folder(project.join(path)),
+            Some(("s3", _)) => {
+                let bucket =
+                    Bucket::new(url, settings.destination.s3_keys(), settings.network, vault)?;
+                Self::Bucket(Box::new(bucket), url.trim_end_matches('/').to_owned())
+            }
+            _ => return Err(Error::config("it is not a folder or an s3:// URL")),
+        })
+    }
+
+    /// A folder here, as Trino is to find it.
+    pub fn url(&self, folder: &str) -> String {
+        match self {
+            Self::Folder(root) => format!("file://{}", root.join(folder).display()),
+            Self::Bucket(_, url) => format!("{url}/{folder}"),
+        }
+    }
+
+    pub fn clear(&self, folder: &str) -> Result<()> {
+        match self {
+            Self::Folder(root) if root.join(folder).exists() => {
+                Ok(fs_err::remove_dir_all(root.join(folder))?)
+            }
+            Self::Folder(_) => Ok(()),
+            Self::Bucket(bucket, _) => bucket.clear(folder),
+        }
+    }
+}
+
+/// A file that is being written: in its place, or for a bucket in the temporary folder.
+struct Part {
+    writer: Parquet,
+    path: String,
+    file: std::fs::File,
+}
+
+struct Parts {
+    location: Arc<Location>,
+    folder: String,
+    headings: Vec<Heading>,
+    started: AtomicUsize,
+    idle: Mutex<Vec<Part>>,
+    fault: std::sync::OnceLock<Error>,
+}
+
+impl Parts {
+    fn start(&self) -> Result<Part> {
+        let path =
+            format!("{}/{}.parquet", self.folder, self.started.fetch_add(1, Ordering::Relaxed));
+        let file = match &*self.location {
+            Location::Folder(root) => {
+                fs_err::create_dir_all(root.join(&self.folder))?;
+                fs_err::File::create(root.join(&path))?.into()
+            }
+            Location::Bucket(..) => tempfile::tempfile()?,
+        };
+        let out = Box::new(BufWriter::with_capacity(1 << 18, file.try_clone()?));
+        Ok(Part { writer: Parquet::for_batches(out, &self.headings)?, path, file })
+    }
+
+    fn end(&self, Part { writer, path, mut file }: Part) -> Result<()> {
+        Box::new(writer).finish()?;
+        let Location::Bucket(bucket, _) = &*self.location else { return Ok(()) };
+        file.rewind()?;
+        bucket.put(&path, &mut file).map_err(|error| error.at("staging_location"))
+    }
+
+    fn add(&self, batch: &Batch) -> Result<()> {
+        let idle = locked(&self.idle).pop();
+        let mut part = idle.map_or_else(|| self.start(), Ok)?;
+        if part.writer.batch(batch)? > FILE_BYTES {
+            return self.end(part);
+        }
+        locked(&self.idle).push(part);
+        Ok(())
+    }
+}
+
+/// Calls `declare` once all the files are there.
+pub struct Files<F> {
+    parts: Arc<Parts>,
+    declare: F,
+}
+
+impl<F> Files<F> {
+    pub fn new(
+        location: Arc<Location>,
+        folder: String,
+        headings: Vec<Heading>,
+        declare: F,
+    ) -> Self {
+        let (started, idle, fault) = Default::default();
+        Self {
+            parts: Arc::new(Parts { location, folder, headings, started, idle, fault }),
+            declare,
+        }
+    }
+}
+
+impl<F: FnMut() -> Result<()>> Sink for Files<F> {
+    fn preparation(&self) -> Option<Prepare> {
+        let parts = self.parts.clone();
+        Some(Arc::new(move |batch| {
+            if let Some(Err(error)) = parts.fault.get().is_none().then(|| parts.add(batch)) {
+                let _ = parts.fault.set(error);
+            }
+        }))
+    }
+
+    fn write(&mut self, _: Batch) -> Result<()> {
+        self.parts.fault.get().cloned().map_or_else(|| failpoint("stage.written"), Err)
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        let parts = &*self.parts;
+        let mut last = std::mem::take(&mut *locked(&parts.idle));
+        // Trino needs the folder to exist.
+        if parts.started.load(Ordering::Relaxed) == 0 {
+            last.push(parts.start()?);
+        }
+        std::thread::scope(|scope| {
+            let ending: Vec<_> =
+                last.into_iter().map(|part| scope.spawn(|| parts.end(part))).collect();
+            ending.into_iter().try_for_each(|it| {
+                it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
+        })?;
+        (self.declare)()
+    }
+}

@@ -1,0 +1,250 @@
+//! The Trino destination: Iceberg tables, loaded from staged Parquet files.
+
+mod catalog;
+mod change;
+mod files;
+mod orders;
+mod queries;
+mod staging;
+mod statements;
+mod undo;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use self::catalog::{MOST_DIGITS, kind_of, native};
+use self::files::Location;
+use super::change::joined;
+use super::lake::Trace;
+use super::{Address, Connected, Destination, Existing, Former, Lake, Lease, Order, Plan, Purpose};
+use crate::config::{DestinationSettings, Expanded, Settings, Vault};
+use crate::model::{Error, LoadId, Result, Sink, TableName, Undo};
+use crate::net::trino::{Target, Trino};
+use crate::sql::{Query, Rows, Sql, quote};
+
+/// A cluster and its ledger, as all the threads of one worker share them.
+pub struct Cluster {
+    trino: Trino,
+    pub ledger: Address,
+    staging_catalog: String,
+    staging_schema: String,
+    location: Arc<Location>,
+}
+
+impl Cluster {
+    pub fn new(url: &Expanded, settings: &Settings, project: &Path, vault: &Vault) -> Result<Self> {
+        let own = &settings.destination;
+        let needed = |value: &Option<Expanded>, key: &str| {
+            let lacking = || {
+                Error::config(format!("Trino needs `{key}` under [destination]"))
+                    .with_hint("rows are written to staging_location, and read through the Hive catalog staging_catalog")
+            };
+            value.as_ref().ok_or_else(lacking)?.value(vault)
+        };
+        let target = Target::new(url, own, project, vault)?;
+        let staging_catalog = needed(&own.staging_catalog, "staging_catalog")?.to_lowercase();
+        let location = Location::new(
+            &needed(&own.staging_location, "staging_location")?,
+            settings,
+            project,
+            vault,
+        );
+        let staging_schema = own.staging_schema.as_ref().map(|it| it.value(vault)).transpose()?;
+
+        let home = own.url.as_ref().and_then(|it| Target::new(it, own, project, vault).ok());
+        let ledger =
+            match (home.is_some_and(|it| it.place() == target.place()), &settings.ledger.url) {
+                // A rehearsal elsewhere has a ledger of its own.
+                (false, _) => {
+                    let name =
+                        format!("rehearsal-{:08x}.db", crc32fast::hash(target.place().as_bytes()));
+                    Address::Sqlite(project.join(".loadgate").join(name))
+                }
+                (true, None) => Address::Sqlite(project.join("ledger.db")),
+                (true, Some(url)) => {
+                    let keys = DestinationSettings {
+                        schema: settings.ledger.schema.clone(),
+                        staging_schema: None,
+                        ..own.clone()
+                    };
+                    let wrong = || {
+                        Error::config(format!("the ledger cannot be in `{url}`"))
+                            .with_hint("write sqlite:PATH or postgres://USER@HOST/DATABASE")
+                    };
+                    Address::database(url, &keys, project, vault)?.ok_or_else(wrong)?
+                }
+            };
+        // Hive would round times to milliseconds.
+        let session = format!("{staging_catalog}.timestamp_precision=MICROSECONDS");
+        Ok(Self {
+            staging_schema: staging_schema.as_ref().unwrap_or(&target.schema).to_lowercase(),
+            trino: Trino::new(target, settings.network, session),
+            ledger,
+            staging_catalog,
+            location: Arc::new(location.map_err(|error| error.at("staging_location"))?),
+        })
+    }
+
+    /// Only to the ledger: files are taken in, and alerts sent, while Trino is down.
+    pub fn connect(self: &Arc<Self>, purpose: Purpose) -> Result<Connected> {
+        if let Some(folder) =
+            self.ledger.file().and_then(Path::parent).filter(|_| purpose == Purpose::Load)
+        {
+            fs_err::create_dir_all(folder)?;
+        }
+        let (home, ledger) = self.ledger.connect(purpose)?;
+        let iceberg = Iceberg {
+            cluster: self.clone(),
+            home,
+            ledger: ledger.clone(),
+            purpose,
+            staged: RefCell::default(),
+            copied: Cell::default(),
+        };
+        Ok((Box::new(iceberg), ledger))
+    }
+}
+
+struct Iceberg {
+    cluster: Arc<Cluster>,
+    /// The ledger's database, which gives the leases.
+    home: Box<dyn Destination>,
+    ledger: Rc<dyn Sql>,
+    purpose: Purpose,
+    /// The tables that this session has staged, by load and by whether they are spare.
+    staged: RefCell<HashMap<(LoadId, bool), String>>,
+    /// The snapshot whose rows a draft started with.
+    copied: Cell<Option<i64>>,
+}
+
+fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+fn is_plain(name: &str) -> bool {
+    !name.starts_with(|c: char| c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
+}
+
+/// For a name that people will see, or that cannot be a keyword where it stands.
+fn identifier(name: &str) -> String {
+    if is_plain(name) { name.to_owned() } else { quote(name) }
+}
+
+impl Iceberg {
+    fn trino(&self) -> &Trino {
+        &self.cluster.trino
+    }
+
+    fn schema_of<'a>(&'a self, table: &'a TableName) -> &'a str {
+        table.schema.as_ref().unwrap_or(&self.trino().target.schema)
+    }
+
+    fn table(&self, table: &TableName) -> String {
+        joined([&self.trino().target.catalog, self.schema_of(table), &table.name].map(quote), ".")
+    }
+}
+
+/// No ledger lists what a rehearsal has staged.
+impl Drop for Iceberg {
+    fn drop(&mut self) {
+        for table in self.staged.take().values().filter(|_| self.purpose != Purpose::Load) {
+            let _ = self.drop_working(table);
+        }
+    }
+}
+
+impl Destination for Iceberg {
+    fn lake(&self) -> Option<&dyn Lake> {
+        Some(self)
+    }
+
+    fn lease(&self, name: &str, wait: bool) -> Result<Option<Box<dyn Lease + '_>>> {
+        self.home.lease(name, wait)
+    }
+
+    fn locate(&self, table: &TableName) -> Result<TableName> {
+        if table.name.contains('$') {
+            return Err(Error::refused(format!(
+                "Trino could not read the table {table}, since its name holds a $"
+            )));
+        }
+        Ok(TableName {
+            schema: Some(self.schema_of(table).to_lowercase()),
+            name: table.name.to_lowercase(),
+        })
+    }
+
+    fn describe(&self, table: &TableName) -> Result<Option<Existing>> {
+        self.existing(table)
+    }
+
+    fn stage<'a>(&'a self, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>> {
+        self.start_staging(plan)
+    }
+
+    fn staged_name(&self, load: LoadId) -> Option<String> {
+        self.kept_stage(load)
+    }
+
+    fn unstage(&self, load: LoadId) -> Result<()> {
+        self.give_up(load, false).and_then(|()| self.give_up(load, true))
+    }
+
+    fn unstage_spare(&self, load: LoadId) -> Result<()> {
+        self.give_up(load, true)
+    }
+
+    fn staged_rows(&self, plan: &Plan) -> Result<String> {
+        self.staged_as(plan, |it| (native(it.column.kind).declared, &it.column.name), "")
+    }
+
+    fn read(&self, query: &Query, rows: &mut dyn Rows) -> Result<()> {
+        self.stream(query, rows)
+    }
+
+    fn perform(&self, statement: &str, timeout: Duration) -> Result<Option<Order>> {
+        Ok(Some(Order {
+            posted: self.trino().post(statement, Some(timeout))?,
+            trace: Trace::Unknown,
+        }))
+    }
+
+    fn highest(&self, table: &TableName, column: &str, except: &[LoadId]) -> Result<u64> {
+        let [highest] = self.trino().numbers(&super::relational::highest(
+            &self.table(table),
+            column,
+            except,
+        ))?;
+        Ok(highest.unwrap_or(0).max(0) as u64)
+    }
+
+    fn select(&self, table: &TableName, columns: &[&str]) -> String {
+        super::relational::select(&self.table(table), columns)
+    }
+
+    fn displaced_loads(&self, plan: &Plan) -> Result<Vec<LoadId>> {
+        self.loads_in_scope(plan)
+    }
+
+    fn publish(&self, plan: &Plan, rows: u64) -> Result<Option<Order>> {
+        self.order_load(plan, rows).map(Some)
+    }
+
+    fn count_written(&self, undo: &Undo, rows: u64) -> Result<(u64, u64)> {
+        self.count_own(undo, rows)
+    }
+
+    fn restore(&self, undo: &Undo, former: &Former) -> Result<Option<Order>> {
+        self.order_undo(undo, former)
+    }
+
+    /// Snapshots are the table's owner's to expire.
+    fn forget(&self, _: &Undo) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,150 @@
+//! Working tables: staged rows, which are Hive tables over Parquet files, and a replay's draft.
+//!
+//! Each try has a name of its own, so a worker that has lost its lease cannot spoil another's rows.
+//! The ledger lists a working table before it is made, and until it is gone.
+
+use super::catalog::{MOST_DIGITS, native};
+use super::files::Files;
+use super::{Iceberg, identifier, is_plain, literal};
+use crate::destination::change::joined;
+use crate::destination::relational::LINE;
+use crate::destination::{Plan, Planned, Purpose};
+use crate::model::{ColumnType, Error, LoadId, Result, Sink, TableName};
+use crate::sql::{params, quote};
+use crate::write::Heading;
+
+/// How a column's values travel. Trino reads as text what Hive has no type for.
+fn heading(place: usize, planned: &Planned) -> Heading {
+    let kind = match (planned.column.kind, planned.stored.kind) {
+        (_, None | Some(ColumnType::Text(_))) => ColumnType::TEXT,
+        (ColumnType::Timestamptz, _) => ColumnType::Timestamp,
+        (kind @ ColumnType::Decimal(Some((..=MOST_DIGITS, _))), _) => kind,
+        (ColumnType::Decimal(_) | ColumnType::Time, _) => ColumnType::TEXT,
+        (kind, _) => kind,
+    };
+    let name = Some(planned.stored.name.to_lowercase()).filter(|name| is_plain(name));
+    Heading { name: name.unwrap_or_else(|| format!("_loadgate_{place}")), kind: Some(kind) }
+}
+
+fn folder_of(table: &str) -> &str {
+    table.trim_start_matches('_')
+}
+
+impl Iceberg {
+    pub(super) fn in_staging(&self, name: &str) -> String {
+        joined(
+            [&self.cluster.staging_catalog, &self.cluster.staging_schema, name].map(identifier),
+            ".",
+        )
+    }
+
+    /// Lists a new working table, and gives its own name. `full` gives its name in SQL.
+    fn enlist(&self, kind: &str, load: LoadId, full: impl Fn(&str) -> String) -> Result<String> {
+        let name = format!("_loadgate_{kind}_{load}_{:08x}", fastrand::u32(..));
+        if self.purpose == Purpose::Load {
+            let insert = "INSERT INTO _loadgate_working VALUES ($1, $2, $3)";
+            self.ledger.execute(insert, params![full(&name), load, i64::from(kind == "stage")])?;
+        }
+        Ok(name)
+    }
+
+    pub(super) fn start_staging<'a>(&'a self, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>> {
+        self.give_up(plan.load, plan.spare)?;
+        let name = self.enlist(if plan.spare { "spare" } else { "stage" }, plan.load, |it| {
+            self.in_staging(it)
+        })?;
+        let (table, folder) = (self.in_staging(&name), folder_of(&name).to_owned());
+        self.staged.borrow_mut().insert((plan.load, plan.spare), table.clone());
+
+        let position = Heading { name: LINE.to_owned(), kind: Some(ColumnType::Integer) };
+        let headings = plan.columns.iter().enumerate().map(|(place, it)| heading(place, it));
+        let headings: Vec<_> = headings.chain([position]).collect();
+        let column = |it: &Heading| {
+            format!("{} {}", quote(&it.name), native(it.kind.unwrap_or(ColumnType::TEXT)).declared)
+        };
+        let create = format!(
+            "CREATE TABLE {table} ({}) WITH (format = 'PARQUET', external_location = {})",
+            joined(headings.iter().map(column), ", "),
+            literal(&self.cluster.location.url(&folder))
+        );
+        let declare = move || {
+            if self.trino().ask(&create)?.is_err() {
+                self.ready(
+                    &self.cluster.staging_catalog,
+                    "hive",
+                    Some(&self.cluster.staging_schema),
+                )?;
+                self.trino().rows(&create)?;
+            }
+            Ok(())
+        };
+        Ok(Box::new(Files::new(self.cluster.location.clone(), folder, headings, declare)))
+    }
+
+    /// Rows that are given up stay until the engine removes them, as a statement may yet read them.
+    pub(super) fn give_up(&self, load: LoadId, spare: bool) -> Result<()> {
+        let known = self.staged.borrow_mut().remove(&(load, spare));
+        match self.purpose {
+            Purpose::Load if spare => Ok(()),
+            Purpose::Load => {
+                let update = "UPDATE _loadgate_working SET kept = 0 WHERE load_id = $1";
+                self.ledger.execute(update, params![load]).map(drop)
+            }
+            _ => known.map_or(Ok(()), |table| self.drop_working(&table)),
+        }
+    }
+
+    pub(super) fn drop_working(&self, table: &str) -> Result<()> {
+        self.trino().rows(&format!("DROP TABLE IF EXISTS {table}"))?;
+        let name = table.rsplit('.').next().unwrap_or(table).trim_matches('"');
+        self.cluster.location.clear(folder_of(name)).map_err(|error| error.at("staging_location"))
+    }
+
+    pub(super) fn kept_stage(&self, load: LoadId) -> Option<String> {
+        let select = "SELECT name FROM _loadgate_working WHERE load_id = $1 AND kept = 1";
+        self.ledger.first(select, params![load]).ok()?.map(|row| row.text(0))
+    }
+
+    pub(super) fn staged_table(&self, plan: &Plan) -> Result<String> {
+        let table = self.staged.borrow().get(&(plan.load, plan.spare)).cloned();
+        table.ok_or_else(|| Error::failed(format!("the rows of load {} are not staged", plan.load)))
+    }
+
+    /// A query of the staged rows, with the type and the name that `shape` gives each column.
+    pub(super) fn staged_as(
+        &self,
+        plan: &Plan,
+        shape: impl Fn(&Planned) -> (String, &str),
+        more: &str,
+    ) -> Result<String> {
+        let column = |(place, planned)| {
+            let (declared, name) = shape(planned);
+            format!(
+                "CAST({} AS {declared}) AS {}",
+                quote(&heading(place, planned).name),
+                quote(name)
+            )
+        };
+        let columns = joined(plan.columns.iter().enumerate().map(column), ", ");
+        Ok(format!("SELECT {columns}{more} FROM {}", self.staged_table(plan)?))
+    }
+
+    pub(super) fn start_draft(
+        &self,
+        load: LoadId,
+        table: &TableName,
+        with_rows: bool,
+    ) -> Result<TableName> {
+        let beside = |name: &str| TableName { name: name.to_owned(), ..table.clone() };
+        let draft = beside(&self.enlist("draft", load, |name| self.table(&beside(name)))?);
+        if self.existing(table)?.is_some() {
+            let (copy, original) = (self.table(&draft), self.table(table));
+            self.trino().rows(&format!("CREATE TABLE {copy} (LIKE {original})"))?;
+            if with_rows {
+                self.copied.set(self.current_snapshot(table)?);
+                self.trino().rows(&format!("INSERT INTO {copy} SELECT * FROM {original}"))?;
+            }
+        }
+        Ok(draft)
+    }
+}

@@ -1,0 +1,165 @@
+//! Rollback. Nothing is copied aside, since the table's snapshots have the earlier rows.
+
+use super::catalog::stored;
+use super::statements::recast;
+use super::{Iceberg, literal};
+use crate::destination::change::joined;
+use crate::destination::lake::Trace;
+use crate::destination::{Former, LOAD_ID, Order, Plan, Planned, Reshape, Scope, StoredColumn};
+use crate::model::{Error, Result, Snapshots, Undo, Written};
+use crate::sql::quote;
+
+impl Iceberg {
+    /// The load's snapshots, and whether the table is still as it left it.
+    fn standing(&self, undo: &Undo) -> Result<(Snapshots, bool)> {
+        let elsewhere =
+            || Error::refused(format!("load {} was not published through Trino", undo.load));
+        let snapshots = undo.snapshots.ok_or_else(elsewhere)?;
+        Ok((snapshots, self.current_snapshot(&undo.table)? == snapshots.after))
+    }
+
+    pub(super) fn count_own(&self, undo: &Undo, rows: u64) -> Result<(u64, u64)> {
+        let stamped = self.columns(&undo.table)?.iter().any(|it| it.name == LOAD_ID);
+        let own = if stamped { format!("{LOAD_ID} = {}", undo.load) } else { "true".to_owned() };
+        let scope = match undo.written {
+            Written::All => "true",
+            Written::Stamped => &own,
+            Written::Values(_) if self.standing(undo)?.1 => return Ok((rows, rows)),
+            Written::Values(_) => {
+                let message = format!(
+                    "{} has changed since load {}, and has no {LOAD_ID} to tell its rows by",
+                    undo.table, undo.load
+                );
+                return Err(Error::refused(message));
+            }
+        };
+        let select = format!(
+            "SELECT count_if({own}), count(*) FROM {} WHERE {scope}",
+            self.table(&undo.table)
+        );
+        let [own, all] = self.trino().numbers(&select)?.map(|it| it.unwrap_or(0) as u64);
+        Ok((own, all))
+    }
+
+    /// A snapshot's columns, and what to select from for the rows in it that the load did not write.
+    fn version(&self, undo: &Undo, snapshot: i64) -> Result<(Vec<StoredColumn>, String)> {
+        let table = &undo.table;
+        if self
+            .trino()
+            .rows(&format!(
+                "SELECT 1 FROM {} WHERE snapshot_id = {snapshot}",
+                self.metadata(table, "snapshots")
+            ))?
+            .is_empty()
+        {
+            return Err(Error::refused(format!(
+                "load {} cannot be undone: the snapshot {snapshot} of {table} has expired",
+                undo.load
+            )));
+        }
+        let (mut from, mut held) =
+            (format!("{} FOR VERSION AS OF BIGINT '{snapshot}'", self.table(table)), Vec::new());
+        let posted = self.trino().post(&format!("SELECT * FROM {from} LIMIT 0"), None)?;
+        self.trino().follow(&posted, &mut |headings, _| {
+            held = headings
+                .iter()
+                .map(|it| StoredColumn { name: it.name.clone(), ..stored(&it.declared) })
+                .collect();
+            Ok(())
+        })??;
+        if held.iter().any(|it| it.name == LOAD_ID) {
+            from += &format!(" WHERE {LOAD_ID} IS DISTINCT FROM {}", undo.load);
+        }
+        Ok((held, from))
+    }
+
+    /// A query of the rows that the load removed or changed.
+    fn removed(
+        &self,
+        undo: &Undo,
+        (before, after): (i64, i64),
+        columns: &[StoredColumn],
+    ) -> Result<String> {
+        let (held, from) = self.version(undo, before)?;
+        if undo.written == Written::All {
+            return Ok(recast(&held, columns, &from));
+        }
+        let (then, left) = self.version(undo, after)?;
+        let removed = format!(
+            "{} EXCEPT ALL {}",
+            recast(&held, columns, &from),
+            recast(&then, columns, &left)
+        );
+        let is_new = |column: &StoredColumn| then.iter().all(|it| it.name != column.name);
+        if !undo.merged || !columns.iter().any(is_new) {
+            return Ok(removed);
+        }
+        // An updated row keeps what it has in the columns that were added since.
+        let value = |it: &StoredColumn| {
+            format!("{}.{}", if is_new(it) { "t" } else { "r" }, quote(&it.name))
+        };
+        let text = |alias: &str, name: &str| {
+            format!("COALESCE(CAST({alias}.{} AS varchar), '')", quote(name))
+        };
+        Ok(format!(
+            "SELECT {} FROM ({removed}) AS r LEFT JOIN {} AS t ON t.{LOAD_ID} = {} AND {}",
+            joined(columns.iter().map(value), ", "),
+            self.table(&undo.table),
+            undo.load,
+            joined(
+                undo.key.iter().map(|name| format!("{} = {}", text("r", name), text("t", name))),
+                " AND "
+            )
+        ))
+    }
+
+    /// None if there is nothing to change.
+    pub(super) fn order_undo(&self, undo: &Undo, former: &Former) -> Result<Option<Order>> {
+        let ((Snapshots { before, after }, untouched), table) = (self.standing(undo)?, &undo.table);
+        let (mut columns, mut reshapes) = (self.columns(table)?, Vec::new());
+        for (was, now) in &former.retypes {
+            if let Some(place) = columns
+                .iter()
+                .position(|it| it.name == was.stored.name && it.declared != was.stored.declared)
+            {
+                columns[place].clone_from(&was.stored);
+                reshapes.push(Reshape::Retype(place, *now));
+            }
+        }
+        match before.zip(after) {
+            _ if before == after && untouched => return Ok(None),
+            // The call leaves the columns as they are, so old files under a new type could not be read.
+            Some((before, from)) if untouched && reshapes.is_empty() => {
+                self.version(undo, before)?;
+                let (catalog, schema) =
+                    (quote(&self.trino().target.catalog), literal(self.schema_of(table)));
+                let call = format!(
+                    "CALL {catalog}.system.rollback_to_snapshot({schema}, {}, {before})",
+                    literal(&table.name)
+                );
+                let trace = Trace::Return { table: table.clone(), from };
+                return Ok(Some(Order { posted: self.trino().post(&call, None)?, trace }));
+            }
+            _ => {}
+        }
+
+        // Other changes since are to stay, so the load's own are reversed in a new snapshot.
+        let rows = match before.zip(after).filter(|_| undo.kept) {
+            Some(snapshots) => self.removed(undo, snapshots, &columns)?,
+            None => recast(&[], &columns, "(VALUES 1) WHERE false"),
+        };
+        let plan = Plan {
+            load: undo.load,
+            table: table.clone(),
+            scope: if undo.written == Written::All {
+                Scope::All
+            } else {
+                Scope::Loads(vec![undo.load])
+            },
+            columns: columns.iter().cloned().map(Planned::as_stored).collect(),
+            reshapes,
+            ..Plan::default()
+        };
+        self.order_rows(&plan, rows).map(Some)
+    }
+}

@@ -1,0 +1,186 @@
+//! Changes a table and writes the receipt: both, or neither.
+//!
+//! In a database the two are one transaction. In a lake the receipt is first stored as an intent,
+//! with the id of the statement, and only then is that started. Whoever finds an intent ends its
+//! statement, looks for its effect, and writes the receipt or drops it. Until then no one can touch
+//! the table or the queue.
+
+use serde::{Deserialize, Serialize};
+
+use super::receipt::Receipt;
+use super::session::Session;
+use crate::destination::{Lease, Order};
+use crate::ledger::{Note, Queue};
+use crate::model::{Error, Load, LoadId, Result, Snapshots, TableName, failpoint};
+
+/// The right to change one table, for the holder of a queue.
+pub struct Custody<'a> {
+    queue: Queue,
+    queue_lease: &'a dyn Lease,
+    name: String,
+    lease: Box<dyn Lease + 'a>,
+}
+
+impl Custody<'_> {
+    pub fn confirm(&self) -> Result<()> {
+        self.queue_lease.confirm().and_then(|()| self.lease.confirm())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Intent {
+    order: Order,
+    receipt: Receipt,
+}
+
+impl Session<'_> {
+    pub fn take_table<'a>(
+        &'a self,
+        queue: &Queue,
+        queue_lease: &'a dyn Lease,
+        table: &TableName,
+    ) -> Result<Custody<'a>> {
+        let custody = self.take(queue, queue_lease, format!("table:{}", table.identity()))?;
+        // A dead process's statement may be at work on any table.
+        let processes = Queue::of_processes();
+        if self.destination.lake().is_some() && !self.ledger.intents(&processes)?.is_empty() {
+            self.tidy_if_free(&processes)?;
+        }
+        Ok(custody)
+    }
+
+    pub fn take<'a>(
+        &'a self,
+        queue: &Queue,
+        queue_lease: &'a dyn Lease,
+        name: String,
+    ) -> Result<Custody<'a>> {
+        let lease = self.lease(&name)?;
+        self.conclude(&name)?;
+        Ok(Custody { queue: queue.clone(), queue_lease, name, lease })
+    }
+
+    /// `change` calls the destination, and leaves the ledger to the receipt. It gives the loads
+    /// that the receipt superseded.
+    pub fn commit(
+        &self,
+        custody: &Custody,
+        change: impl FnOnce() -> Result<(Option<Order>, Receipt)>,
+    ) -> Result<Vec<LoadId>> {
+        let confirmed = |work: &mut dyn FnMut() -> Result<_>| {
+            self.ledger.transaction(|| custody.confirm().and_then(|()| work()))
+        };
+        let Some(lake) = self.destination.lake() else {
+            return self.ledger.transaction(|| {
+                custody.confirm()?;
+                self.write(&change()?.1, None)
+            });
+        };
+        let intent = match change()? {
+            (Some(order), receipt) => Intent { order, receipt },
+            (None, receipt) => return confirmed(&mut || self.write(&receipt, None)),
+        };
+        let query = intent.order.query();
+        confirmed(&mut || {
+            self.ledger
+                .note_intent(&custody.name, &custody.queue, query, &intent)
+                .map(|()| Vec::new())
+        })?;
+
+        let done = failpoint("order.recorded").and_then(|()| lake.carry_out(&intent.order));
+        let outcome = match &done {
+            Ok(snapshots) => Some(*snapshots),
+            Err(error) => lake.end(&intent.order).map_err(|_| {
+                Error::failed(error.message()).with_hint(format!(
+                    "the next run finds out whether the query {query} took effect"
+                ))
+            })?,
+        };
+        let superseded = self
+            .close(&intent, outcome)?
+            .ok_or_else(|| Error::failed("another command got in first"))?;
+        if outcome.is_some() { Ok(superseded) } else { done.map(|_| Vec::new()) }
+    }
+
+    /// None if someone else has closed it.
+    fn close(&self, intent: &Intent, outcome: Option<Snapshots>) -> Result<Option<Vec<LoadId>>> {
+        self.ledger.transaction(|| match (self.ledger.end_intent(intent.order.query())?, outcome) {
+            (false, _) => Ok(None),
+            (true, None) => Ok(Some(Vec::new())),
+            (true, Some(_)) => self.write(&intent.receipt, outcome).map(Some),
+        })
+    }
+
+    /// Settles what an earlier holder of a lease left in doubt, and gives the load if that changed one.
+    fn conclude(&self, lease: &str) -> Result<Option<Load>> {
+        let Some(lake) = self.destination.lake() else { return Ok(None) };
+        let Some(intent) = self.ledger.intent::<Intent>(lease)? else { return Ok(None) };
+        let query = intent.order.query();
+        let outcome = lake
+            .end(&intent.order)
+            .map_err(|error| error.at(format_args!("the query {query} is in doubt")))?;
+        let load = intent.receipt.load();
+        let found = if outcome.is_some() { "had taken effect" } else { "was ended" };
+        let message =
+            format!("Trino's query {query}, which an earlier command left in doubt, {found}");
+        let note = Note::new("warning", "recovery", message, self.project.now());
+        self.ledger.trace(Note {
+            feed: load.and_then(|it| it.feed.clone()),
+            load_id: load.and_then(|it| it.id),
+            ..note
+        })?;
+        Ok(self.close(&intent, outcome)?.and(outcome).and(load.cloned()))
+    }
+
+    /// For whoever has just taken a queue's lease. It gives the load that this changed, if any.
+    pub fn recover(&self, queue: &Queue) -> Result<Option<Load>> {
+        let mut changed = None;
+        for name in self.in_doubt(queue)? {
+            let _lease = self.lease(&name)?;
+            changed = changed.or(self.conclude(&name)?);
+        }
+        Ok(changed)
+    }
+
+    pub fn in_doubt(&self, queue: &Queue) -> Result<Vec<String>> {
+        self.destination.lake().map_or(Ok(Vec::new()), |_| self.ledger.intents(queue))
+    }
+
+    /// Removes the queue's working tables, unless a statement may still be reading one.
+    pub fn sweep(&self, queue: &Queue, lease: &dyn Lease) -> Result<()> {
+        let Some(lake) = self.destination.lake() else { return Ok(()) };
+        let litter = self.ledger.litter(queue)?;
+        if litter.is_empty() || !self.ledger.intents(queue)?.is_empty() {
+            return Ok(());
+        }
+        lease.confirm()?;
+        litter.iter().try_for_each(|name| lake.remove(name))
+    }
+
+    /// Does a person's command on a queue. `work` is given what [`Session::recover`] found.
+    pub fn on_queue<T>(
+        &self,
+        queue: &Queue,
+        work: impl FnOnce(&dyn Lease, Option<Load>) -> Result<T>,
+    ) -> Result<T> {
+        let lease = self.lease_queue(queue)?;
+        let done = work(&*lease, self.recover(queue)?);
+        // What is left stays listed, for the next run.
+        let _ = self.sweep(queue, &*lease);
+        done
+    }
+
+    pub fn tidy_if_free(&self, queue: &Queue) -> Result<()> {
+        let Some(lease) = self.destination.lease(queue.as_str(), false)? else { return Ok(()) };
+        self.recover(queue).and_then(|_| self.sweep(queue, &*lease))
+    }
+
+    pub fn untidy_queues(&self) -> Result<Vec<Queue>> {
+        self.destination.lake().map_or(Ok(Vec::new()), |_| self.ledger.untidy_queues())
+    }
+
+    /// Clears up after dead workers, in the queues that no one else has come back to.
+    pub fn tidy_lake(&self) -> Result<()> {
+        self.untidy_queues()?.iter().try_for_each(|queue| self.tidy_if_free(queue))
+    }
+}

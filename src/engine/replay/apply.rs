@@ -1,0 +1,213 @@
+//! Applies a replay's loads, one after another.
+
+use std::collections::HashMap;
+
+use super::{Replay, Step, blame};
+use crate::config::Contract;
+use crate::engine::assess::{Job, too_many_rejects};
+use crate::engine::commit::Custody;
+use crate::engine::fit::Target;
+use crate::engine::publish::Findings;
+use crate::engine::receipt::{Reading, Receipt};
+use crate::engine::session::Session;
+use crate::engine::study::{Aim, Outcome, Route, Study};
+use crate::ledger::Undoable;
+use crate::model::decision::Mode;
+use crate::model::{Error, ErrorKind, Load, LoadId, Result, TableName, Written};
+
+/// What the first load into a table does about the rows that are there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Start {
+    Cleared,
+    /// Only the feed's own go.
+    OwnRows,
+    /// They stay, and the loads are applied over them.
+    AsItIs,
+}
+
+/// What becomes of a load's way back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Undoing {
+    AsBefore,
+    Never,
+    Anew { is_first: bool },
+}
+
+impl Replay<'_> {
+    fn start(&self, step: &Step) -> Result<Start> {
+        let target = Target::find(self.session.view(), step.table.clone())?;
+        let Session { ledger, project, destination, .. } = self.session;
+        let named = project
+            .enabled()
+            .filter(|it| it.name() != self.contract.name())
+            .map(Contract::table_template);
+        let mut shared = false;
+        for other in
+            ledger.tables_of_others(&self.queue)?.iter().map(|it| TableName::parse(it)).chain(named)
+        {
+            shared |= target.exists()
+                && other.name.eq_ignore_ascii_case(&step.table.name)
+                && destination.locate(&other)? == step.table;
+        }
+        let own =
+            !target.exists() || (target.made.is_some() && !shared && !target.is_referred_to());
+        Ok(match self.mode() {
+            Mode::Replace => Start::Cleared,
+            _ if own => Start::Cleared,
+            Mode::Append => Start::OwnRows,
+            _ if shared => {
+                let message = format!(
+                    "other feeds load {} too, and this one's old rows would overwrite theirs",
+                    step.table
+                );
+                return Err(Error::refused(message));
+            }
+            _ => Start::AsItIs,
+        })
+    }
+
+    /// In a lake no transaction hides the steps, so they are taken in a copy of the table.
+    fn start_draft(&self, step: &Step, start: Start) -> Result<Option<TableName>> {
+        let Some(lake) = self.session.destination.lake() else { return Ok(None) };
+        let draft = lake.draft(step.entry.id(), &step.table, start != Start::Cleared)?;
+        let made = Target::find(self.session.view(), step.table.clone())?.made;
+        made.iter().try_for_each(|made| self.session.ledger.note_made_table(&draft, made))?;
+        Ok(Some(draft))
+    }
+
+    /// `left` is how many of its series' loads come after it.
+    fn undoing(&self, step: &Step, start: Start, left: usize, is_first: bool) -> Undoing {
+        match (start, self.mode()) {
+            // It may now overwrite rows that were not kept.
+            (Start::AsItIs, _) if self.changed => Undoing::Never,
+            // The snapshots between the loads go with the draft.
+            (_, Mode::Upsert | Mode::ReplaceBy) if self.draft.is_some() => Undoing::Never,
+            (Start::AsItIs, _) => Undoing::AsBefore,
+            (_, Mode::Replace) if !self.session.project.is_rehearsal() => Undoing::AsBefore,
+            // The rows that it took the place of were not read again.
+            (_, Mode::Append) if self.displacements.iter().any(|it| it.1 == step.first_id) => {
+                Undoing::Never
+            }
+            _ if left >= self.contract.terms.table.rollback_depth.into() => Undoing::Never,
+            _ if self.draft.is_some() => Undoing::AsBefore,
+            _ => Undoing::Anew { is_first },
+        }
+    }
+
+    /// What is left of a load's way back, before it is made anew.
+    fn still_good(&self, step: &Step, undoing: Undoing, undoable: Undoable) -> Option<Undoable> {
+        let (undo, appends) = (&undoable.undo, self.mode() == Mode::Append);
+        let is_good = undoing == Undoing::AsBefore
+            && undo.table == step.table
+            && (undo.written == Written::All) == (self.mode() == Mode::Replace)
+            && !(appends && undo.kept);
+        // Earlier rows stay in the types that the replay has given them.
+        is_good.then(|| Undoable { made: undoable.made.filter(|_| !appends), ..undoable })
+    }
+
+    /// `own` is the feed's loads whose rows may be in the tables.
+    pub(super) fn apply(&mut self, custody: &Custody, own: &[LoadId]) -> Result<Vec<Load>> {
+        let (session, mut left) = (self.session, HashMap::<_, usize>::new());
+        self.steps
+            .iter()
+            .for_each(|it| *left.entry(it.entry.arrived.facts.series()).or_default() += 1);
+        let (mut starts, mut loads) = (HashMap::new(), Vec::new());
+        for step in &self.steps {
+            let is_first = !starts.contains_key(&step.table);
+            if is_first {
+                starts.insert(&step.table, self.start(step)?);
+                self.draft = self.start_draft(step, starts[&step.table])?;
+            }
+            let (start, left) =
+                (starts[&step.table], left.entry(step.entry.arrived.facts.series()).or_default());
+            *left -= 1;
+            let aim = Aim {
+                displaces: if is_first && start == Start::OwnRows { own } else { &[] },
+                clears: is_first && start == Start::Cleared,
+                spare: true,
+                keeps: false,
+                into: self.draft.as_ref(),
+            };
+
+            let (id, undoing) = (step.entry.id(), self.undoing(step, start, *left, is_first));
+            if let Some(undoable) = session.ledger.undoable(id)? {
+                match (self.still_good(step, undoing, undoable.clone()), &self.draft) {
+                    (good, Some(_)) => self.receipt.undoables.push((id, good)),
+                    (None, None) => session.let_go(&undoable)?,
+                    (Some(_), None) => {}
+                }
+            }
+            let by_name = |error: Error| match &self.draft {
+                Some(draft) => error.map_text(|text| text.replace(&draft.name, &step.table.name)),
+                None => error,
+            };
+            let reading = self
+                .apply_one(step, custody, aim, undoing)
+                .map_err(|error| blame(&step.entry, by_name(error)))?;
+            loads.push(reading.entry.load.clone());
+            // Inside a transaction, its rejects need not wait in memory.
+            match self.draft {
+                Some(_) => self.receipt.readings.push(reading),
+                None => session
+                    .ledger
+                    .rename(&reading.entry)
+                    .and_then(|()| session.note_reading(&reading))?,
+            }
+        }
+        Ok(loads)
+    }
+
+    fn apply_one(
+        &self,
+        step: &Step,
+        custody: &Custody,
+        aim: Aim,
+        undoing: Undoing,
+    ) -> Result<Reading> {
+        let (session, entry) = (self.session, &step.entry);
+        let open = session.project.archived(&session.archive);
+        let job = Job { entry, contract: self.contract, open: &open, at: step.at };
+        let mut study = Study::open(session.view(), job, aim)?;
+        let judge = |outcome: Outcome| {
+            let approved = entry.load.decided_by.is_some()
+                && outcome.tally.rows_rejected <= entry.load.rows_rejected;
+            too_many_rejects(job, &outcome.tally)
+                .filter(|_| !approved)
+                .map_or(Ok(outcome), |it| Err(Error::held(it)))
+        };
+        // Each staged table would keep its locks until the end, and a server has only so many.
+        let is_plain = !matches!(undoing, Undoing::Anew { .. })
+            && session.destination.can_write_in_place(&study.fit()?.plan);
+        let mut outcome = match is_plain
+            .then(|| session.ledger.transaction(|| judge(study.read(Route::Table)?)))
+        {
+            Some(Ok(outcome)) => session
+                .write(&Receipt { shape: outcome.shape(), deed: None }, None)
+                .map(|_| outcome)?,
+            Some(Err(error)) if error.kind() != ErrorKind::Held => return Err(error),
+            _ => {
+                let mut outcome = judge(study.read(Route::Stage)?)?;
+                let plan = &mut outcome.fit.plan;
+                if let Undoing::Anew { is_first } = undoing
+                    && let Some(mut undoable) = session.ready_undo(job, plan, false)?
+                {
+                    // Before the first there was nothing.
+                    if is_first {
+                        (undoable.undo.kept, undoable.made) = (false, None);
+                        if plan.stamped && self.mode() != Mode::Replace {
+                            undoable.undo.written = Written::Stamped;
+                        }
+                    }
+                    plan.keeps = undoable.undo.kept;
+                    session.ledger.note_undoable(entry.id(), Some(&undoable))?;
+                }
+                session.commit(custody, || session.put(&outcome))?;
+                outcome
+            }
+        };
+        outcome.checks.clone_from(&entry.load.checks);
+        let mut found = Findings { load: entry.load.clone(), ..Findings::default() };
+        found.take_from(&mut outcome);
+        Ok(Reading::new(entry, &found))
+    }
+}

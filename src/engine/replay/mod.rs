@@ -1,0 +1,218 @@
+//! `replay`: rebuilds a feed's tables from the archive under today's contract, all at once.
+
+mod apply;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::Project;
+use super::commit::Custody;
+use super::receipt::{Deed, Receipt, Replayed};
+use super::session::{Session, Visit};
+use super::settle::Ruling;
+use crate::config::Contract;
+use crate::destination::{Lease, Plan};
+use crate::ledger::{Entry, Ledger, Queue};
+use crate::model::decision::Mode;
+use crate::model::wording::count;
+use crate::model::{Error, Load, LoadId, Result, Status, TableName};
+
+/// A load that is to be applied again.
+struct Step {
+    entry: Entry,
+    /// Its own `loaded_at`.
+    at: jiff::Timestamp,
+    table: TableName,
+    /// Its number in the ledger that it was published in.
+    first_id: LoadId,
+}
+
+struct Replay<'a> {
+    session: &'a Session<'a>,
+    contract: &'a Contract,
+    queue: Queue,
+    steps: Vec<Step>,
+    displacements: Vec<(LoadId, LoadId)>,
+    /// Some of the loads were published under another contract.
+    changed: bool,
+    /// What the ledger is to say afterwards.
+    receipt: Replayed,
+    /// In a lake, the table that the loads go to, and that then takes the place of the feed's.
+    draft: Option<TableName>,
+}
+
+impl Project {
+    pub(crate) fn replay(&self, feed: &str) -> Result<Vec<Load>> {
+        let (contract, queue) = (self.contract(feed)?, Queue::of_feed(feed));
+        let nothing = || Error::config(format!("{feed} has no published load to replay"));
+        let home = Visit::home(self)?.ledger.ok_or_else(nothing)?;
+        let session = Session::open(self)?;
+        session.on_queue(&queue, |lease, _| {
+            let (published, displacements) = (home.published(&queue)?, home.displacements(&queue)?);
+            let mut replay = Replay {
+                session: &session,
+                contract,
+                queue: queue.clone(),
+                steps: Vec::new(),
+                displacements,
+                changed: published.iter().any(|entry| entry.contract != contract.hash),
+                receipt: Replayed { at: self.now(), ..Replayed::default() },
+                draft: None,
+            };
+            replay.choose(&home, &published)?;
+            drop(home);
+            if replay.steps.is_empty() {
+                return Err(nothing());
+            }
+            replay.run(lease, &published).map_err(|error| match session.in_doubt(&queue) {
+                Ok(intents) if intents.is_empty() => {
+                    error.at("the replay stopped, and changed nothing")
+                }
+                _ => error.at("the replay stopped"),
+            })
+        })
+    }
+}
+
+impl Replay<'_> {
+    fn run(&mut self, lease: &dyn Lease, published: &[Entry]) -> Result<Vec<Load>> {
+        let session = self.session;
+        let tables: BTreeMap<_, _> =
+            self.steps.iter().map(|it| (it.table.identity(), &it.table)).collect();
+        if tables.len() > 1 && session.destination.lake().is_some() {
+            let tables = count(tables.len() as u64, "table");
+            return Err(Error::config(format!(
+                "the feed has {tables}, and Trino cannot change more than one at once"
+            )));
+        }
+        let take = |table: &&TableName| session.take_table(&self.queue, lease, table);
+        let custodies = tables.values().map(take).collect::<Result<Vec<_>>>()?;
+        let mut rebuild = || {
+            session.ledger.keep_contract(self.contract)?;
+            let own = session.ledger.published(&self.queue)?;
+            session.ledger.transaction(|| self.adopt(&own, published))?;
+            let loads =
+                self.apply(&custodies[0], &own.iter().map(Entry::id).collect::<Vec<_>>())?;
+            custodies.iter().try_for_each(Custody::confirm)?;
+            self.finish(&custodies[0]).map(|()| loads)
+        };
+        match session.destination.lake() {
+            None => session.ledger.transaction(rebuild),
+            Some(_) => {
+                let rebuilt = rebuild();
+                self.draft
+                    .iter()
+                    .try_for_each(|draft| session.ledger.forget_made_table(draft))
+                    .and(rebuilt)
+            }
+        }
+    }
+
+    fn finish(&mut self, custody: &Custody) -> Result<()> {
+        let (session, deed) =
+            (self.session, Some(Deed::Replayed(std::mem::take(&mut self.receipt))));
+        let swap = || {
+            let Some((lake, draft)) = session.destination.lake().zip(self.draft.as_ref()) else {
+                return Ok((None, Receipt { shape: None, deed }));
+            };
+            let (table, made) = (self.steps[0].table.clone(), session.ledger.made_table(draft)?);
+            let partition_by = self.contract.terms.table.partition_by.to_vec();
+            let plan = Plan {
+                table: table.clone(),
+                owned: made.is_some(),
+                partition_by,
+                ..Plan::default()
+            };
+            Ok((
+                Some(lake.swap(draft, plan)?),
+                Receipt { shape: made.map(|made| (table, made)), deed },
+            ))
+        };
+        session.commit(custody, swap).map(drop)
+    }
+
+    fn mode(&self) -> Mode {
+        self.contract.terms.table.mode
+    }
+
+    /// Picks the loads that make a difference.
+    fn choose(&mut self, home: &Ledger, published: &[Entry]) -> Result<()> {
+        let Session { project, destination, archive, .. } = self.session;
+        let displaced: HashSet<_> = self.displacements.iter().map(|it| it.0).collect();
+        let mut later_tables = HashSet::new();
+        for entry in published.iter().rev() {
+            let mut entry = entry.clone();
+            if entry.arrived.read_again(&self.contract.terms.files) {
+                entry.load.file_date = entry.arrived.file_date.to_string();
+            }
+            let named = self
+                .contract
+                .table_for(&entry.arrived.facts)
+                .map_err(|error| blame(&entry, error))?;
+            let is_last = later_tables.insert(named.identity());
+            let is_kept = || entry.arrived.files.iter().all(|file| archive.has(&file.sha256));
+            let counts = match self.mode() {
+                // A rehearsal is there to try the contract on the earlier files too.
+                Mode::Replace => is_last || (project.is_rehearsal() && is_kept()),
+                Mode::Append => !displaced.contains(&entry.id()),
+                Mode::Upsert | Mode::ReplaceBy => true,
+            };
+            if counts {
+                let at = home.as_read(entry.id())?.map_or(entry.received_at(), |it| it.at);
+                entry.load = Load { table: named.to_string(), ..home.account(entry.clone())? };
+                self.steps.push(Step {
+                    first_id: entry.id(),
+                    table: destination.locate(&named)?,
+                    entry,
+                    at,
+                });
+            }
+        }
+        self.steps.reverse();
+        Ok(())
+    }
+
+    /// Gives each load its number in this destination's ledger, which may be another than its first.
+    fn adopt(&mut self, own: &[Entry], published: &[Entry]) -> Result<()> {
+        let Session { ledger, project, .. } = self.session;
+        let identity =
+            |it: &Entry| (it.load.sha256.clone(), it.load.file.clone(), it.received_at());
+        let mut unmatched = HashMap::<_, Vec<&Entry>>::new();
+        own.iter()
+            .rev()
+            .for_each(|entry| unmatched.entry(identity(entry)).or_default().push(entry));
+        let twin = |it: &Entry| Some((it.id(), unmatched.get_mut(&identity(it))?.pop()?.id()));
+        let mut ids: HashMap<_, _> = published.iter().filter_map(twin).collect();
+        for mut stray in unmatched.into_values().flatten().cloned() {
+            let ruling = Ruling { by: "a replay".to_owned(), reason: None };
+            ruling.apply(&mut stray.load, Status::RolledBack, "rolled back", project);
+            self.receipt.withdrawn.push(stray);
+        }
+        for Step { entry, first_id, .. } in &mut self.steps {
+            entry.contract.clone_from(&self.contract.hash);
+            match ids.get(first_id) {
+                Some(&id) => entry.load.id = Some(id),
+                None => {
+                    ledger.record(entry)?;
+                    self.receipt.adopted.push(entry.clone());
+                    // It needs its number now, and must count for nothing unless the replay ends.
+                    if self.session.destination.lake().is_some() {
+                        let mut waiting = entry.clone();
+                        waiting.load.end(Status::Skipped, "superseded: its replay has not ended");
+                        ledger.settle(&waiting, project.now())?;
+                    }
+                    ids.insert(*first_id, entry.id());
+                }
+            }
+        }
+        let known =
+            self.displacements.iter().filter_map(|(old, new)| ids.get(old).zip(ids.get(new)));
+        self.receipt
+            .displacements
+            .extend(known.filter(|_| project.is_rehearsal()).map(|(old, new)| (*old, *new)));
+        Ok(())
+    }
+}
+
+fn blame(entry: &Entry, error: Error) -> Error {
+    error.at(&entry.load.file)
+}

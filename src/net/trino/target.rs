@@ -1,0 +1,89 @@
+//! Which Trino to reach, as whom.
+
+use std::path::Path;
+
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use crate::config::{DestinationSettings, Expanded, Vault};
+use crate::model::{Error, Result};
+
+pub enum Credential {
+    None,
+    Password(String),
+    Token(String),
+}
+
+pub struct Target {
+    /// The coordinator's scheme, host and port.
+    pub origin: Url,
+    pub user: String,
+    pub credential: Credential,
+    pub ca_cert: Option<std::path::PathBuf>,
+    pub catalog: String,
+    pub schema: String,
+}
+
+impl Target {
+    pub fn new(
+        url: &Expanded,
+        settings: &DestinationSettings,
+        project: &Path,
+        vault: &Vault,
+    ) -> Result<Self> {
+        let wrong = |what: &str| {
+            Error::config(format!("`{url}` {what}"))
+                .with_hint("write trino://USER@HOST:PORT/CATALOG/SCHEMA")
+        };
+        let value = |it: &Option<Expanded>| it.as_ref().map(|it| it.value(vault)).transpose();
+        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let parsed = Url::parse(&url.url(vault)?).map_err(|_| wrong("is not a URL"))?;
+        if parsed.query().is_some() {
+            return Err(wrong("has options")
+                .with_hint("`tls`, `ca_cert` and `token` are keys under [destination]"));
+        }
+        let path = parsed.path().split('/').filter(|it| !it.is_empty());
+        let mut path: Vec<_> = path.map(decoded).collect();
+        if path.len() == 1 {
+            path.extend(value(&settings.schema)?);
+        }
+        let [catalog, schema] = &path[..] else {
+            return Err(wrong("does not name one catalog and one schema"));
+        };
+        let host = parsed.host_str().ok_or_else(|| wrong("names no host"))?;
+        if parsed.username().is_empty() {
+            return Err(wrong("names no user"));
+        }
+
+        let password = parsed.password().map(decoded).inspect(|it| vault.hide(it, "***"));
+        let credential = match (password, &settings.token) {
+            (None, None) => Credential::None,
+            (Some(password), None) => Credential::Password(password),
+            (None, Some(token)) => Credential::Token(token.secret(vault)?.trim().to_owned()),
+            _ => return Err(Error::config("Trino takes a password or a `token`, not both")),
+        };
+        let has_secret = !matches!(credential, Credential::None);
+        let ca_cert = value(&settings.ca_cert)?.map(|path| project.join(path));
+        let tls =
+            settings.tls.unwrap_or(has_secret || ca_cert.is_some() || parsed.port() == Some(443));
+        if has_secret && !tls {
+            return Err(Error::config("a password or a token is sent to Trino only by TLS")
+                .with_hint("remove tls = false"));
+        }
+        let (scheme, port) = if tls { ("https", 443) } else { ("http", 8080) };
+        let origin = format!("{scheme}://{host}:{}", parsed.port().unwrap_or(port));
+        Ok(Self {
+            origin: origin.parse().map_err(|_| wrong("names no host"))?,
+            user: decoded(parsed.username()),
+            credential,
+            ca_cert,
+            catalog: catalog.to_lowercase(),
+            schema: schema.to_lowercase(),
+        })
+    }
+
+    /// The same for two that lead to the same tables.
+    pub fn place(&self) -> String {
+        format!("{}{}/{}", self.origin, self.catalog, self.schema)
+    }
+}

@@ -1,0 +1,89 @@
+//! Parquet from typed batches, for files that are read once, whole, and soon.
+
+use bytes::Bytes;
+use jiff::civil::{Date, date};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+
+use super::{Parquet, Values, units_of};
+use crate::model::{Batch, Cell, ColumnType, Error, Result};
+use crate::write::{Heading, Out};
+
+/// Small, since each parsing thread has a group of its own.
+const GROUP_BYTES: usize = 8 << 20;
+const DAY_MICROS: i64 = 86_400_000_000;
+
+#[inline]
+fn days(day: Date) -> i64 {
+    day.duration_since(date(1970, 1, 1)).as_hours() / 24
+}
+
+impl Values {
+    /// `text` holds what the batch's spans point to. None if the column cannot hold the cell.
+    #[inline]
+    fn push_cell(
+        &mut self,
+        cell: Cell,
+        kind: ColumnType,
+        batch: &Batch,
+        text: &Bytes,
+    ) -> Option<()> {
+        self.levels.push((cell != Cell::Null).into());
+        match (cell, kind) {
+            (Cell::Null, _) => {}
+            (Cell::Text(span), ColumnType::Text(_)) => {
+                self.texts.push(text.slice(span.range()).into())
+            }
+            (_, ColumnType::Text(_)) => self.texts.push(batch.spelling(cell).into_bytes().into()),
+            (Cell::Decimal { units, scale: own }, ColumnType::Decimal(Some((digits, scale))))
+                if scale >= own.into() =>
+            {
+                let factor = 10_i128.checked_pow(u32::from(scale) - u32::from(own))?;
+                self.push_units(i128::from(units).checked_mul(factor)?, digits)?;
+            }
+            (_, ColumnType::Decimal(Some((digits, scale)))) => {
+                self.push_units(units_of(&batch.spelling(cell), scale)?, digits)?
+            }
+            (Cell::Boolean(value), ColumnType::Boolean) => self.booleans.push(value),
+            (Cell::Integer(value), ColumnType::Integer) => self.integers.push(value),
+            (Cell::Float(value), ColumnType::Float) => self.floats.push(value),
+            (Cell::Date(day), ColumnType::Date) => self.days.push(days(day) as i32),
+            (Cell::Timestamp(day, micros) | Cell::Instant(day, micros), ColumnType::Timestamp) => {
+                self.integers.push(days(day) * DAY_MICROS + micros);
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+}
+
+impl Parquet {
+    /// The last heading is for each row's position.
+    pub fn for_batches(out: Out, headings: &[Heading]) -> Result<Self> {
+        let properties = WriterProperties::builder()
+            .set_dictionary_enabled(false)
+            .set_statistics_enabled(EnabledStatistics::None);
+        Self::with(out, headings, properties)
+    }
+
+    /// Gives the size of the file so far.
+    pub fn batch(&mut self, batch: &Batch) -> Result<usize> {
+        let text = Bytes::from([batch.text.as_bytes(), batch.made.as_bytes()].concat());
+        for (place, (heading, values)) in self.columns.iter_mut().enumerate() {
+            if place == batch.width {
+                values.integers.extend(batch.positions.iter().map(|it| it.0 as i64));
+                values.levels.resize(values.integers.len(), 1);
+                continue;
+            }
+            let kind = heading.kind.unwrap_or(ColumnType::TEXT);
+            for &cell in batch.cells.iter().skip(place).step_by(batch.width) {
+                let unfit = || heading.fault(format!("{} is not a {kind}", batch.spelling(cell)));
+                values.push_cell(cell, kind, batch, &text).ok_or_else(unfit)?;
+            }
+        }
+        self.bytes += text.len() + batch.cells.len() * 20;
+        if self.bytes > GROUP_BYTES {
+            self.end_group().map_err(Error::failed)?;
+        }
+        Ok(self.file.bytes_written())
+    }
+}

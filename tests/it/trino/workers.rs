@@ -1,0 +1,44 @@
+//! Two workers, which share only a ledger, a source and an archive, on a cluster of two nodes.
+
+use crate::support::*;
+
+#[test]
+fn two_workers_share_the_feeds_and_one_finishes_what_the_other_dies_in() {
+    TRINO.add_second_node();
+    let (first, second) = (Site::new().in_lake(Some(Site::postgres().database.url())), Site::new());
+    let (source, archive) = (Prefix::new(), Prefix::new());
+    let places = format!(
+        "\n[sources.far]\n{}\n[archive]\n{}",
+        source.keys(MINIO.port),
+        archive.keys(MINIO.port)
+    );
+    for site in [&first, &second] {
+        site.write("loadgate.toml", first.lake().settings() + &places);
+        for feed in ["a", "b", "c"] {
+            site.named_feed(
+                feed,
+                "append",
+                &format!("files.pattern = '{feed}*'\nfiles.source = 'far'\ntable.name = 't'"),
+            );
+        }
+    }
+    let rows = |qty| generated("id,qty", 50_000, |id| format!("{id},{qty}"));
+    for (qty, name) in ["a1", "a2", "b1", "b2", "c1", "c2"].iter().enumerate() {
+        source.put(name, &rows(qty));
+    }
+    for run in [&first, &second].map(|site| site.start("run --json", "")) {
+        mentions(Ran::wait(run).exits(0).stdout, &["published"]);
+    }
+
+    source.put("a3", &rows(6));
+    assert_eq!(Ran::wait(first.start("run", "order.started=return(kill)")).code, None);
+    second.one("run", "a3", "published");
+    let counts: Vec<_> = (0..7).map(|qty| format!("{qty}|50000")).collect();
+    assert_eq!(first.rows("select qty, count(*) from t group by 1 order by 1"), counts);
+    assert_eq!(
+        (first.statuses("history", 0), first.database.working_tables()),
+        (vec!["published".into(); 7], vec![])
+    );
+    let nodes = "select count(distinct node_id) from system.runtime.tasks join system.runtime.queries using (query_id) where source = 'loadgate'";
+    assert_eq!(first.rows(nodes), ["2"]);
+}

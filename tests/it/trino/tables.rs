@@ -54,7 +54,7 @@ fn a_replace_keeps_views_comments_properties_and_added_columns() {
         assert_eq!(site.rows(&format!("select id from stage.{schema}.v order by 1")), ["2", "3"]);
     }
     site.feed("replace", "columns = { id = 'text', qty = 'integer' }");
-    mentions(&site.send("d.csv", A, "refused")["reason"], &["comments"]);
+    mentions(&site.send("d.csv", "id,qty\nx,1\n", "refused")["reason"], &["comments"]);
 }
 
 #[test]
@@ -67,9 +67,9 @@ fn partitioning_follows_the_contract_only_in_its_own_table() {
     mentions(&site.rows("show create table t")[0], &["ARRAY['id']"]);
 
     site.execute("create table theirs (id bigint, qty bigint, must bigint not null) with (partitioning = array['qty'])");
-    site.feed("replace", "table.name = 'theirs'\ntable.partition_by = 'id'");
+    site.feed("replace", "table.name = 'theirs'\ntable.partition_by = 'id'\ncolumns = { id = 'integer', qty = 'integer', must = 'integer' }");
     mentions(
-        &site.send("c.csv", "id,qty\n4,4\n", "refused")["reason"],
+        &site.send("c.csv", "id,qty,must\n4,4,4\n", "refused")["reason"],
         &["ARRAY['qty']", "partition_by"],
     );
     site.feed("replace", "table.name = 'theirs'\ntable.partition_by = 'qty'");

@@ -222,6 +222,9 @@ pub enum Command {
     Replay {
         /// The feed
         feed: String,
+        /// Only this one of its tables
+        #[arg(long, value_name = "NAME")]
+        table: Option<String>,
         /// Then run the processes that follow it
         #[arg(long)]
         processes: bool,

@@ -115,9 +115,10 @@ fn perform(command: Command, project: &Project, bar: &Bar, out: &Output) -> Resu
             followed(alone(project.rollback(&feed, load, force, &who.ruling())?), &feed, processes),
             false,
         ),
-        Command::Replay { feed, processes } => {
-            summarise(followed(project.replay(&feed)?.into(), &feed, processes), false)
-        }
+        Command::Replay { feed, table, processes } => summarise(
+            followed(project.replay(&feed, table.as_deref())?.into(), &feed, processes),
+            false,
+        ),
         Command::Process(ProcessCommand::Run { name }) => {
             summarise(project.run_processes(&[&name]), false)
         }

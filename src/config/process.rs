@@ -25,7 +25,7 @@ pub struct Recipe {
     /// held, refused or stale file counts too. Default: all.
     #[serde(default)]
     pub wait: Readiness,
-    /// Statements to run in the destination, as one transaction.
+    /// Statements to run in the destination: as one transaction, or in Trino one by one.
     pub sql: Option<String>,
     /// A file of them, beside this one or in the project's folder.
     pub sql_file: Option<String>,

@@ -191,6 +191,11 @@ impl Address {
         }
     }
 
+    /// The name that a new column gets.
+    pub fn column_name(&self, name: &str) -> String {
+        if matches!(self, Self::Trino(_)) { name.to_lowercase() } else { name.to_owned() }
+    }
+
     /// The type of a query's column, from the database's name for it.
     pub fn kind_of(&self, declared: &str) -> Option<ColumnType> {
         match self {

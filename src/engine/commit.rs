@@ -154,7 +154,10 @@ impl Session<'_> {
             return Ok(());
         }
         lease.confirm()?;
-        litter.iter().try_for_each(|name| lake.remove(name))
+        // One that cannot be removed is not to keep the others.
+        let remove =
+            |name: &String| lake.remove(name).and_then(|()| self.ledger.forget_working(name));
+        litter.iter().map(remove).fold(Ok(()), Result::and)
     }
 
     /// Does a person's command on a queue. `work` is given what [`Session::recover`] found.
@@ -181,6 +184,6 @@ impl Session<'_> {
 
     /// Clears up after dead workers, in the queues that no one else has come back to.
     pub fn tidy_lake(&self) -> Result<()> {
-        self.untidy_queues()?.iter().try_for_each(|queue| self.tidy_if_free(queue))
+        self.untidy_queues()?.iter().map(|queue| self.tidy_if_free(queue)).fold(Ok(()), Result::and)
     }
 }

@@ -147,7 +147,24 @@ impl Session<'_> {
         turn: Turn,
         report: &mut Report,
     ) -> Result<()> {
-        if let Some(load) = self.recover(queue)?.filter(|it| it.status == Status::Published) {
+        let recovered = self.recover(queue);
+        if recovered.is_err() {
+            // Their senders are not to wait for a verdict that cannot come.
+            for mut entry in self
+                .ledger
+                .open_entries(queue)?
+                .into_iter()
+                .filter(|it| it.load.status == Status::Pending)
+            {
+                self.keep_waiting(
+                    &mut entry,
+                    "waiting until Trino can be asked about an earlier load".to_owned(),
+                    turn,
+                    report,
+                )?;
+            }
+        }
+        if let Some(load) = recovered?.filter(|it| it.status == Status::Published) {
             turn.tell(&load, report);
             if turn.processes {
                 self.run_between_loads(report)?;

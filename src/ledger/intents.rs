@@ -52,6 +52,18 @@ impl Ledger {
         Ok(rows.iter().map(|row| row.text(0)).collect())
     }
 
+    /// `name` is as SQL spells it. A draft was also known as one of loadgate's own tables.
+    pub fn forget_working(&self, name: &str) -> Result<()> {
+        let own = name.rsplit('.').next().unwrap_or(name).trim_matches('"');
+        if own.starts_with("_loadgate_draft") {
+            self.sql.execute(
+                "DELETE FROM _loadgate_tables WHERE identity LIKE $1",
+                params![format!("%.{own}")],
+            )?;
+        }
+        self.sql.execute("DELETE FROM _loadgate_working WHERE name = $1", params![name]).map(drop)
+    }
+
     /// The queues that have an intent or litter.
     pub fn untidy_queues(&self) -> Result<Vec<Queue>> {
         let rows = self.sql.query(

@@ -23,12 +23,6 @@ impl Ledger {
         row.map(|row| from_json(&row.text(0))).transpose()
     }
 
-    pub fn forget_made_table(&self, table: &TableName) -> Result<()> {
-        self.sql
-            .execute("DELETE FROM _loadgate_tables WHERE identity = $1", params![table.to_string()])
-            .map(drop)
-    }
-
     pub fn note_made_table(&self, table: &TableName, made: &MadeTable) -> Result<()> {
         let upsert = "INSERT INTO _loadgate_tables VALUES ($1, $2)
             ON CONFLICT (identity) DO UPDATE SET made = $2";

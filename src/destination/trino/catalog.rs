@@ -112,6 +112,12 @@ impl Definition {
         Self { partitioning, ..Self::default() }
     }
 
+    pub fn is_partitioned_by(&self, column: &str) -> bool {
+        let name = super::identifier(column);
+        let mut words = self.partitioning.iter().flat_map(|it| it.split(['\'', '(', ')', ',']));
+        words.any(|it| it == name)
+    }
+
     pub fn clauses(&self) -> String {
         let properties: Vec<_> =
             self.properties.iter().chain(&self.partitioning).map(String::as_str).collect();
@@ -191,14 +197,18 @@ impl Iceberg {
         let select = format!(
             "SELECT 1 FROM {catalog}.information_schema.schemata WHERE schema_name = {name}"
         );
-        let exists = || self.trino().rows(&select).map(|rows| !rows.is_empty());
-        if !exists()?
-            && let Err(error) =
-                self.trino().rows(&format!("CREATE SCHEMA {catalog}.{}", quote(schema)))
-            && !exists()?
-        {
-            return Err(error.at(format_args!("cannot make the schema {schema}")));
+        if !self.trino().rows(&select)?.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        match self.trino().ask(&format!("CREATE SCHEMA {catalog}.{}", quote(schema)))? {
+            // Another worker may have made it meanwhile.
+            Err(objection)
+                if objection.error_name != "SCHEMA_ALREADY_EXISTS"
+                    && self.trino().rows(&select)?.is_empty() =>
+            {
+                Err(Error::from(objection).at(format_args!("cannot make the schema {schema}")))
+            }
+            _ => Ok(()),
+        }
     }
 }

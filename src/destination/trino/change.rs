@@ -143,18 +143,21 @@ impl Iceberg {
     }
 
     pub(super) fn order_load(&self, plan: &Plan, rows: u64) -> Result<Order> {
-        let scale = |kind| {
-            if let Some(ColumnType::Decimal(Some((_, scale)))) = kind { Some(scale) } else { None }
+        let spoils = |(to, from): &(&StoredColumn, ColumnType)| match (*from, to.kind) {
+            (ColumnType::Decimal(Some((_, old))), Some(ColumnType::Decimal(Some((_, new))))) => {
+                old > new
+            }
+            // Trino would spell 1.5 as 1.5E0.
+            (ColumnType::Float | ColumnType::Timestamptz, Some(ColumnType::Text(_))) => true,
+            _ => false,
         };
-        let rounds = |(to, from): &(&StoredColumn, _)| {
-            scale(Some(*from)).zip(scale(to.kind)).is_some_and(|(old, new)| old > new)
-        };
-        if let Some((to, from)) = retyped(plan).find(rounds).filter(|_| plan.scope != Scope::All) {
-            return Err(Error::refused(format!(
-                "{} is {from}, and as {} it would be rounded",
+        if let Some((to, from)) = retyped(plan).find(spoils).filter(|_| plan.scope != Scope::All) {
+            let message = format!(
+                "the table holds {} as {from}, and Trino would change its values as {}",
                 to.name, to.declared
-            ))
-            .with_hint("give it a precision and a scale"));
+            );
+            return Err(Error::refused(message)
+                .with_hint("`loadgate replay` rebuilds a feed's table under the new type"));
         }
         let statements = self.statements(plan, Some(rows))?;
         self.guard_key(&statements)?;

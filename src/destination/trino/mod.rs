@@ -130,7 +130,7 @@ fn is_plain(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
 }
 
-/// For a name that people will see, or that cannot be a keyword where it stands.
+/// As it stands in a partition field.
 fn identifier(name: &str) -> String {
     if is_plain(name) { name.to_owned() } else { quote(name) }
 }

@@ -6,7 +6,6 @@ use super::{Iceberg, literal};
 use crate::destination::lake::Trace;
 use crate::destination::{LOAD_ID, Lake, Order, Plan};
 use crate::model::{Error, LoadId, Result, Snapshots, TableName, failpoint};
-use crate::sql::params;
 
 /// How long a cancelled statement may take to stop, before that is left to the next run.
 const STOPPING: Duration = Duration::from_secs(60);
@@ -129,9 +128,6 @@ impl Lake for Iceberg {
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        self.drop_working(name)?;
-        self.ledger
-            .execute("DELETE FROM _loadgate_working WHERE name = $1", params![name])
-            .map(drop)
+        self.drop_working(name)
     }
 }

@@ -66,6 +66,13 @@ fn respell(value: &mut String, column: &StoredColumn) {
     };
     *value = match column.kind {
         Some(ColumnType::Boolean) => value[..1].to_owned(),
+        Some(ColumnType::Float) => match value.parse::<f64>() {
+            Ok(number) if number == 0.0 || (1e-4..1e15).contains(&number.abs()) => {
+                number.to_string()
+            }
+            Ok(number) if number.is_finite() => format!("{number:e}"),
+            _ => return,
+        },
         Some(ColumnType::Time | ColumnType::Timestamp) => trimmed(value),
         Some(ColumnType::Timestamptz) if value.ends_with(" UTC") => {
             trimmed(&value[..value.len() - 4]) + "Z"

@@ -5,7 +5,7 @@
 
 use super::catalog::{MOST_DIGITS, native};
 use super::files::Files;
-use super::{Iceberg, identifier, is_plain, literal};
+use super::{Iceberg, is_plain, literal};
 use crate::destination::change::joined;
 use crate::destination::relational::LINE;
 use crate::destination::{Plan, Planned, Purpose};
@@ -26,34 +26,44 @@ fn heading(place: usize, planned: &Planned) -> Heading {
     Heading { name: name.unwrap_or_else(|| format!("_loadgate_{place}")), kind: Some(kind) }
 }
 
+fn working_name(kind: &str, load: LoadId) -> String {
+    format!("_loadgate_{kind}_{load}_{:08x}", fastrand::u32(..))
+}
+
 fn folder_of(table: &str) -> &str {
     table.trim_start_matches('_')
 }
 
 impl Iceberg {
-    pub(super) fn in_staging(&self, name: &str) -> String {
-        joined(
-            [&self.cluster.staging_catalog, &self.cluster.staging_schema, name].map(identifier),
-            ".",
+    fn in_staging(&self, name: &str) -> String {
+        format!(
+            "{}.{}.{name}",
+            quote(&self.cluster.staging_catalog),
+            quote(&self.cluster.staging_schema)
         )
     }
 
-    /// Lists a new working table, and gives its own name. `full` gives its name in SQL.
-    fn enlist(&self, kind: &str, load: LoadId, full: impl Fn(&str) -> String) -> Result<String> {
-        let name = format!("_loadgate_{kind}_{load}_{:08x}", fastrand::u32(..));
-        if self.purpose == Purpose::Load {
-            let insert = "INSERT INTO _loadgate_working VALUES ($1, $2, $3)";
-            self.ledger.execute(insert, params![full(&name), load, i64::from(kind == "stage")])?;
+    fn enlist(&self, table: &str, load: LoadId, kept: bool) -> Result<()> {
+        let insert = "INSERT INTO _loadgate_working VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+        match self.purpose {
+            Purpose::Load => {
+                self.ledger.execute(insert, params![table, load, i64::from(kept)]).map(drop)
+            }
+            _ => Ok(()),
         }
-        Ok(name)
     }
 
     pub(super) fn start_staging<'a>(&'a self, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>> {
         self.give_up(plan.load, plan.spare)?;
-        let name = self.enlist(if plan.spare { "spare" } else { "stage" }, plan.load, |it| {
-            self.in_staging(it)
-        })?;
+        if let Some(odd) = plan.columns.iter().find(|it| it.stored.name.starts_with('$')) {
+            return Err(Error::refused(format!(
+                "Trino keeps a name like {} for its own columns",
+                odd.stored.name
+            )));
+        }
+        let name = working_name(if plan.spare { "spare" } else { "stage" }, plan.load);
         let (table, folder) = (self.in_staging(&name), folder_of(&name).to_owned());
+        self.enlist(&table, plan.load, !plan.spare)?;
         self.staged.borrow_mut().insert((plan.load, plan.spare), table.clone());
 
         let position = Heading { name: LINE.to_owned(), kind: Some(ColumnType::Integer) };
@@ -68,6 +78,8 @@ impl Iceberg {
             literal(&self.cluster.location.url(&folder))
         );
         let declare = move || {
+            // If this worker was frozen meanwhile, another has struck the table off.
+            self.enlist(&table, plan.load, false)?;
             if self.trino().ask(&create)?.is_err() {
                 self.ready(
                     &self.cluster.staging_catalog,
@@ -135,8 +147,8 @@ impl Iceberg {
         table: &TableName,
         with_rows: bool,
     ) -> Result<TableName> {
-        let beside = |name: &str| TableName { name: name.to_owned(), ..table.clone() };
-        let draft = beside(&self.enlist("draft", load, |name| self.table(&beside(name)))?);
+        let draft = TableName { name: working_name("draft", load), ..table.clone() };
+        self.enlist(&self.table(&draft), load, false)?;
         if self.existing(table)?.is_some() {
             let (copy, original) = (self.table(&draft), self.table(table));
             self.trino().rows(&format!("CREATE TABLE {copy} (LIKE {original})"))?;

@@ -43,21 +43,27 @@ impl Doomed {
     }
 }
 
+/// As text, a value loses the zeros that only its type gave it.
+pub fn cast(value: &str, from: &StoredColumn, to: &StoredColumn) -> String {
+    let cast = format!("CAST({value} AS {})", to.declared);
+    let is_padded = from.declared == OPEN_DECIMAL
+        || matches!(from.kind, Some(ColumnType::Time | ColumnType::Timestamp));
+    if is_padded && to.declared == "varchar" {
+        format!(r"regexp_replace({cast}, '\.?0*$')")
+    } else {
+        cast
+    }
+}
+
 /// A query of the columns `wanted` from a table that has the columns `held`.
 pub fn recast(held: &[StoredColumn], wanted: &[StoredColumn], from: &str) -> String {
     let column = |wanted: &StoredColumn| {
-        let (name, declared) = (quote(&wanted.name), &wanted.declared);
-        let is_padded = |it: &StoredColumn| {
-            it.declared == OPEN_DECIMAL
-                || matches!(it.kind, Some(ColumnType::Time | ColumnType::Timestamp))
-        };
-        match held.iter().find(|it| it.name == wanted.name.to_lowercase()) {
-            None => format!("CAST(NULL AS {declared}) AS {name}"),
-            Some(held) if is_padded(held) && declared == "varchar" => {
-                format!(r"regexp_replace(CAST({name} AS varchar), '\.?0*$') AS {name}")
-            }
-            Some(_) => format!("CAST({name} AS {declared}) AS {name}"),
-        }
+        let (name, held) =
+            (quote(&wanted.name), held.iter().find(|it| it.name == wanted.name.to_lowercase()));
+        format!(
+            "{} AS {name}",
+            held.map_or_else(|| cast("NULL", wanted, wanted), |held| cast(&name, held, wanted))
+        )
     };
     format!("SELECT {} FROM {from}", joined(wanted.iter().map(column), ", "))
 }

@@ -1,7 +1,7 @@
 //! Rollback. Nothing is copied aside, since the table's snapshots have the earlier rows.
 
 use super::catalog::stored;
-use super::statements::recast;
+use super::statements::{cast, recast};
 use super::{Iceberg, literal};
 use crate::destination::change::joined;
 use crate::destination::lake::Trace;
@@ -113,10 +113,49 @@ impl Iceberg {
         ))
     }
 
+    /// Refuses a change of type that Trino cannot take back, or that would round a row which stays.
+    fn guard_types(
+        &self,
+        undo: &Undo,
+        retyped: &[&StoredColumn],
+        held: &[StoredColumn],
+        wanted: &[StoredColumn],
+    ) -> Result<()> {
+        let refused = |cause: String| {
+            Err(Error::refused(format!("load {} cannot be undone: {cause}", undo.load)))
+        };
+        if !retyped.is_empty() && undo.kept {
+            let definition = self.definition(&undo.table)?;
+            if let Some(column) = retyped.iter().find(|it| definition.is_partitioned_by(&it.name)) {
+                return refused(format!(
+                    "the partition column {} has another type now, so Trino cannot read the earlier rows",
+                    column.name
+                ));
+            }
+        }
+        for (now, then) in
+            held.iter().zip(wanted).filter(|(now, then)| now.declared != then.declared)
+        {
+            let (name, table, load) = (quote(&now.name), self.table(&undo.table), undo.load);
+            let back = cast(&format!("TRY_CAST({name} AS {})", then.declared), then, now);
+            let select = format!(
+                "SELECT 1 FROM {table} WHERE {LOAD_ID} IS DISTINCT FROM {load} AND {name} IS DISTINCT FROM {back} LIMIT 1"
+            );
+            if undo.written != Written::All && !self.trino().rows(&select)?.is_empty() {
+                return refused(format!(
+                    "a row that was written since has a {} that {} cannot hold",
+                    now.name, then.declared
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// None if there is nothing to change.
     pub(super) fn order_undo(&self, undo: &Undo, former: &Former) -> Result<Option<Order>> {
         let ((Snapshots { before, after }, untouched), table) = (self.standing(undo)?, &undo.table);
-        let (mut columns, mut reshapes) = (self.columns(table)?, Vec::new());
+        let held = self.columns(table)?;
+        let (mut columns, mut reshapes) = (held.clone(), Vec::new());
         for (was, now) in &former.retypes {
             if let Some(place) = columns
                 .iter()
@@ -126,11 +165,21 @@ impl Iceberg {
                 reshapes.push(Reshape::Retype(place, *now));
             }
         }
+        if before == after && untouched {
+            return Ok(None);
+        }
+        let was = before
+            .filter(|_| undo.kept || untouched)
+            .map(|it| self.version(undo, it))
+            .transpose()?;
+        let is_retyped = |was: &&StoredColumn| {
+            held.iter().any(|it| it.name == was.name && it.declared != was.declared)
+        };
+        let retyped: Vec<_> = was.iter().flat_map(|it| &it.0).filter(is_retyped).collect();
+        self.guard_types(undo, &retyped, &held, &columns)?;
         match before.zip(after) {
-            _ if before == after && untouched => return Ok(None),
             // The call leaves the columns as they are, so old files under a new type could not be read.
-            Some((before, from)) if untouched && reshapes.is_empty() => {
-                self.version(undo, before)?;
+            Some((before, from)) if untouched && reshapes.is_empty() && retyped.is_empty() => {
                 let (catalog, schema) =
                     (quote(&self.trino().target.catalog), literal(self.schema_of(table)));
                 let call = format!(

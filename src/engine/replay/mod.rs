@@ -13,7 +13,7 @@ use crate::config::Contract;
 use crate::destination::{Lease, Plan};
 use crate::ledger::{Entry, Ledger, Queue};
 use crate::model::decision::Mode;
-use crate::model::wording::count;
+use crate::model::wording::{count, list};
 use crate::model::{Error, Load, LoadId, Result, Status, TableName};
 
 /// A load that is to be applied again.
@@ -41,9 +41,11 @@ struct Replay<'a> {
 }
 
 impl Project {
-    pub(crate) fn replay(&self, feed: &str) -> Result<Vec<Load>> {
+    pub(crate) fn replay(&self, feed: &str, only: Option<&str>) -> Result<Vec<Load>> {
         let (contract, queue) = (self.contract(feed)?, Queue::of_feed(feed));
-        let nothing = || Error::config(format!("{feed} has no published load to replay"));
+        let into = only.map(|table| format!(" into {table}")).unwrap_or_default();
+        let nothing = || Error::config(format!("{feed} has no published load to replay{into}"));
+        let only = only.map(TableName::parse);
         let home = Visit::home(self)?.ledger.ok_or_else(nothing)?;
         let session = Session::open(self)?;
         session.on_queue(&queue, |lease, _| {
@@ -60,6 +62,11 @@ impl Project {
             };
             replay.choose(&home, &published)?;
             drop(home);
+            let is_named = |it: &TableName, table: &TableName| {
+                it.name.eq_ignore_ascii_case(&table.name)
+                    && (it.schema.is_none() || it.identity() == table.identity())
+            };
+            replay.steps.retain(|step| only.as_ref().is_none_or(|it| is_named(it, &step.table)));
             if replay.steps.is_empty() {
                 return Err(nothing());
             }
@@ -79,10 +86,12 @@ impl Replay<'_> {
         let tables: BTreeMap<_, _> =
             self.steps.iter().map(|it| (it.table.identity(), &it.table)).collect();
         if tables.len() > 1 && session.destination.lake().is_some() {
-            let tables = count(tables.len() as u64, "table");
-            return Err(Error::config(format!(
-                "the feed has {tables}, and Trino cannot change more than one at once"
-            )));
+            let message = format!(
+                "the feed has {}, and Trino changes one at a time",
+                count(tables.len() as u64, "table")
+            );
+            return Err(Error::config(message)
+                .with_hint(format!("name each with --table: {}", list(tables.values()))));
         }
         let take = |table: &&TableName| session.take_table(&self.queue, lease, table);
         let custodies = tables.values().map(take).collect::<Result<Vec<_>>>()?;
@@ -97,13 +106,7 @@ impl Replay<'_> {
         };
         match session.destination.lake() {
             None => session.ledger.transaction(rebuild),
-            Some(_) => {
-                let rebuilt = rebuild();
-                self.draft
-                    .iter()
-                    .try_for_each(|draft| session.ledger.forget_made_table(draft))
-                    .and(rebuilt)
-            }
+            Some(_) => rebuild(),
         }
     }
 

@@ -87,6 +87,10 @@ impl From<Objection> for Error {
             "CONSTRAINT_VIOLATION" | "INVALID_CAST_ARGUMENT" | "NUMERIC_VALUE_OUT_OF_RANGE" => {
                 Self::held(objection.cause())
             }
+            "INVALID_SESSION_PROPERTY" => Self::config(format!("Trino: {}", objection.cause()))
+                .with_hint("staging_catalog must name a catalog with the hive connector"),
+            "ICEBERG_TOO_MANY_OPEN_PARTITIONS" => Self::failed(format!("Trino: {}", objection.cause()))
+                .with_hint("make `partition_by` coarser, or raise the catalog's iceberg.max-partitions-per-writer"),
             name => Self::failed(format!("Trino: {} ({name})", objection.cause())),
         }
     }
@@ -138,8 +142,12 @@ impl Trino {
         let fault = |cause: String| {
             Error::failed(format!("Trino at {}: {cause}", self.target.origin.authority()))
         };
-        let lost =
-            |error: reqwest::Error| Setback::Passing(fault(root_cause(&error.without_url())));
+        let lost = |error: reqwest::Error| match root_cause(&error.without_url()) {
+            cause if cause.contains("corrupt message") => {
+                fault("that port does not speak TLS".to_owned()).into()
+            }
+            cause => Setback::Passing(fault(cause)),
+        };
         retry(self.network.retries, || {
             let reply = request()?.send().map_err(lost)?;
             let (status, body) = (reply.status(), reply.bytes().map_err(lost)?);

@@ -74,16 +74,14 @@ fn what_trino_cannot_do_is_a_configuration_error() {
     let good = site.lake().settings();
     for (settings, cause) in [
         (good.replace("destination.staging_catalog = 'stage'", ""), "needs `staging_catalog`"),
-        (good.replace("'stage'", "'lake'"), "lake"),
+        (good.replace("'stage'", "'lake'"), "with the hive connector"),
         (good.replace("/lake/", "/stage/"), "has the hive connector"),
         (good.replace("/lake/", "/"), "one catalog and one schema"),
         (format!("{good}\nledger.url = 'trino://x@y/z/w'"), "the ledger cannot be in"),
         ("ledger.url = 'sqlite:other.db'".to_owned(), "only for Trino"),
     ] {
         site.write("loadgate.toml", settings);
-        let ran = Ran::of(&mut site.command("validate --connect"));
-        assert_ne!(ran.code, Some(0), "{cause}");
-        mentions(ran.stderr, &[cause]);
+        mentions(site.call("validate --connect", 2).stderr, &[cause]);
     }
     site.settings("");
     site.feed("append", "columns = { id = 'decimal(40,2)' }");
@@ -98,7 +96,9 @@ fn what_trino_cannot_do_is_a_configuration_error() {
     mentions(site.call("run", 2).stderr, &["processes/p.toml", "commits by itself"]);
     site.process("p", "after = 't'\nsql = 'delete from a; use other'");
     mentions(site.call("run", 1).stderr, &["USE would have no effect"]);
-    mentions(site.call("replay t", 2).stderr, &["2 tables"]);
+    mentions(site.call("replay t", 2).stderr, &["2 tables", "--table"]);
+    site.execute("drop table a");
+    site.call("replay t --table a", 0);
     assert_eq!(site.rows("select count(*) from a"), ["2"]);
 }
 
@@ -131,6 +131,10 @@ fn a_project_moves_to_trino_with_its_history() {
     site.write(
         "loadgate.toml",
         format!("{}\nledger.url = 'sqlite:warehouse.db'", lake.lake().settings()),
+    );
+    mentions(
+        &site.send("early.csv", "id,qty\n1,5\n", "published")["warnings"],
+        &["`loadgate replay t`"],
     );
     site.call("replay t", 0);
     site.send("again.csv", B, "skipped");

@@ -82,11 +82,11 @@ fn extreme_values_come_back_as_they_went_in() {
     site.feed(
         "upsert",
         "table.key = ['at', 'clock']\ntable.empty_keys = 'match'\nrejects.max = 1
-        columns = { at = 'timestamp', clock = 'time', zoned = 'timestamptz', day = 'date', open = 'decimal', wide = 'decimal(38,10)', f = 'float' }",
+        columns = { at = 'timestamp', clock = 'time', zoned = 'timestamptz', day = 'date', open = 'decimal', wide = 'decimal(38,10)', f = 'float', 'İl' = { meta = 'file_name' } }",
     );
     let rows = "at,clock,zoned,day,open,wide,f\n\
         1500-01-01 00:00:00.000001,23:59:59.999999,1969-12-31 23:59:59.999999Z,1000-01-01,-9223372036854775808.000000000000000001,-9999999999999999999999999999.9999999999,0.1\n\
-        9999-12-31 23:59:59,,2026-03-29 01:30:00Z,9999-12-31,100,0.0000000000,-1.5\n";
+        9999-12-31 23:59:59,,2026-03-29 01:30:00Z,9999-12-31,100,0.0000000000,-25000000\n";
     let load = site.send(
         "a.csv",
         format!("{rows}2026-01-01 00:00:00,,,,0.0000000000000000001,,\n"),
@@ -126,4 +126,41 @@ fn a_rollback_past_an_expired_snapshot_is_refused() {
     site.execute("alter table t execute expire_snapshots(retention_threshold => '0s')");
     mentions(site.call("rollback t", 3).stderr, &["has expired"]);
     assert_eq!(site.table(), ["2|8", "3|9"]);
+}
+
+#[test]
+fn a_change_of_type_is_taken_back_only_where_no_value_suffers() {
+    let site = Site::trino();
+    let typed = |kind: &str| {
+        site.feed("append", &format!("columns = {{ id = 'integer', qty = '{kind}' }}"))
+    };
+    typed("integer");
+    site.send("a.csv", A, "published");
+    typed("decimal");
+    site.send("b.csv", "id,qty\n3,0.5\n", "published");
+    site.execute("insert into t (id, qty) values (4, 1.5)");
+    mentions(site.call("rollback t", 3).stderr, &["qty that bigint cannot hold"]);
+
+    // A later load has no rows, and so no snapshot.
+    typed("float");
+    site.send("c.csv", "id,qty\n5,0.25\n", "published");
+    site.send("d.csv", "id,qty\n", "published");
+    site.call("rollback t --load 3", 0);
+    assert_eq!(site.table(), ["1|5", "2|7", "3|0.5", "4|1.5"]);
+    typed("text");
+    mentions(&site.send("e.csv", "id,qty\n6,x\n", "refused")["reason"], &["replay"]);
+}
+
+#[test]
+fn a_reserved_word_can_name_the_schema_and_a_hidden_column_no_other() {
+    let site = Site::trino();
+    site.settings("destination.staging_schema = 'group'");
+    site.feed("replace", "table.schema = 'order'\ntable.partition_by = 'id'");
+    site.send("a.csv", A, "published");
+    site.feed("replace", "table.schema = 'order'\ncolumns = { id = 'text', qty = 'integer' }");
+    site.send("b.csv", B, "published");
+    mentions(site.call("rollback t", 3).stderr, &["partition column id"]);
+    site.feed("replace", "columns = { '$path' = 'text' }");
+    mentions(&site.send("c.csv", "path\nx\n", "refused")["reason"], &["$path"]);
+    assert_eq!(site.rows(r#"select id from "order".t order by 1"#), ["2", "3"]);
 }

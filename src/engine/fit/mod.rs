@@ -1,5 +1,7 @@
 //! Fits a load to its table: how each column is stored, and what must change to take it.
 
+mod guards;
+
 use super::assess::Job;
 use super::session::View;
 use super::study::Aim;
@@ -159,6 +161,7 @@ impl<'a> Target<'a> {
         self.guard(job, &fit.plan)?;
         if aim.into.is_none() {
             fit.warnings.extend(self.guard_pushed(job)?);
+            fit.warnings.extend(self.lost_rows(job, &fit.plan)?);
         }
         if self.made.is_some() || fit.plan.create {
             fit.made = Some(self.remade(job, reading, &mut fit.plan))
@@ -172,8 +175,10 @@ impl<'a> Target<'a> {
     }
 
     fn fit_column(&self, job: Job, column: Column, fit: &mut Fit) -> Result<Planned> {
-        let native =
-            |kind| StoredColumn { name: column.name.clone(), ..self.view.address.native(kind) };
+        let native = |kind| StoredColumn {
+            name: self.view.address.column_name(&column.name),
+            ..self.view.address.native(kind)
+        };
         let (plan, name, kind) = (&mut fit.plan, &column.name, column.kind);
         let found = self.existing.as_ref().map(|existing| existing.column(name));
         let stored = match (found, &self.made) {
@@ -272,66 +277,6 @@ impl<'a> Target<'a> {
         // Whether the table takes an empty value then depends on whether the row is new.
         planned.column.capacity.not_null &= planned.updated;
         Ok(())
-    }
-
-    /// A sender chooses a pushed file's name, which may choose the table, or say less than it should.
-    fn guard_pushed(&self, job: Job) -> Result<Option<String>> {
-        let (Some(pushed), Some(feed)) = (&job.entry.arrived.pushed, job.entry.queue.feed()) else {
-            return Ok(None);
-        };
-        let named = job.contract.table_for(&job.entry.arrived.facts)?;
-        let is_own = self.made.as_ref().is_some_and(|it| it.feed.as_deref() == Some(feed));
-        let sender = self.view.project.settings.senders.get(&pushed.sender);
-        if named != job.contract.table_template()
-            && self.exists()
-            && !is_own
-            && sender.is_some_and(|it| !it.has_table(&named.to_string()))
-        {
-            return Err(self.refusal(
-                "is not this feed's, nor one of its sender's".to_owned(),
-                "check the file's name",
-            ));
-        }
-        let (files, file) = (&job.contract.terms.files, &job.entry.load.file);
-        let dated = files.pattern.iter().find(|it| it.type_of("").is_some());
-        Ok(dated.filter(|_| files.read_name(file).is_none()).map(|pattern| {
-            format!("its name is not like {pattern}, so it is dated by when it came, and is no other file's new version")
-        }))
-    }
-
-    /// Refuses a plan that the table could not carry out, or that would harm another feed.
-    fn guard(&self, job: Job, plan: &Plan) -> Result<()> {
-        if matches!(plan.scope, Scope::Loads(_)) && !plan.stamped {
-            let message = format!(
-                "has no column {LOAD_ID}, so an earlier version's rows cannot be told apart"
-            );
-            return Err(
-                self.refusal(message, "add that column as a bigint, or use replace_by or upsert")
-            );
-        }
-        let owns = |other: &&crate::config::Contract| {
-            let table = other.table_template();
-            let located = self.view.destination.locate(&table);
-            Some(other.name()) != job.entry.queue.feed()
-                && (plan.scope == Scope::All || other.terms.table.mode == Mode::Replace)
-                && located.is_ok_and(|table| table == self.table)
-        };
-        let similar = |other: &&crate::config::Contract| {
-            other.table_template().name.eq_ignore_ascii_case(&self.table.name)
-        };
-        match self
-            .view
-            .project
-            .enabled()
-            .filter(similar)
-            .find(|other| other.hash != job.contract.hash && owns(other))
-        {
-            Some(other) => Err(self.refusal(
-                format!("is the feed {}'s", other.name()),
-                "replace mode would erase its rows",
-            )),
-            None => Ok(()),
-        }
     }
 
     /// What loadgate's own table will be like once the plan is carried out.

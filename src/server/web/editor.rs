@@ -118,7 +118,7 @@ impl Page<'_> {
                     (input("format.delimiter", "Delimiter", "found; or tab"))
                     (input("format.encoding", "Encoding", "utf-8"))
                     (input("format.decimal", "Decimal mark", "found"))
-                    (input("format.null", "No value, as in NA | -", "only an empty field"))
+                    (input("format.null", "No value, as in NA | -", "empty"))
                     (input("format.sheet", "Sheet", "found"))
                 } }
                 section.card {

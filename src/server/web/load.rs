@@ -3,11 +3,11 @@
 use maud::{Markup, html};
 
 use super::parts::{
-    Input, badge, feed_path, figure, grid, load_path, look, rejects, sentence, table,
+    Input, badge, brief, feed_path, figure, grid, load_path, look, rejects, sentence, table,
 };
 use super::{Answer, Page};
 use crate::engine::{ALSO, Visit};
-use crate::model::wording::{NOT_APPROVABLE, count, grouped, shortened};
+use crate::model::wording::{NOT_APPROVABLE, count, grouped};
 use crate::model::{CheckResult, Figure, Load, LoadId, Status};
 
 fn rows(load: &Load) -> Markup {
@@ -63,7 +63,7 @@ fn check(load: &Load, check: &CheckResult) -> Markup {
 fn objections(reason: &str) -> impl Iterator<Item = String> {
     reason.split(ALSO).map(|it| {
         let is_long_check = it.starts_with("the check ") && it.contains(" failed: ");
-        sentence(&shortened(it, if is_long_check { 160 } else { usize::MAX }))
+        brief(it, if is_long_check { 160 } else { usize::MAX })
     })
 }
 

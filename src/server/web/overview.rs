@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use maud::{Markup, html};
 
-use super::parts::{badge, feed_path, link, load_path, look, sentence, table};
+use super::parts::{badge, brief, feed_path, link, load_path, look, sentence, table};
 use super::{Answer, Page};
 use crate::engine::{FeedStatus, Overview, Progress, Project, Step, Visit};
 use crate::ledger::Sift;
-use crate::model::wording::{count, shortened};
+use crate::model::wording::count;
 use crate::model::{Load, Result};
 use crate::server::locked;
 
@@ -49,7 +49,7 @@ fn strip(loads: &[Load]) -> Markup {
 
 fn item(state: &str, name: &str, reason: &str, (path, verb): (&str, &str)) -> Markup {
     html! {
-        li { (badge(state)) div { b { (name) } p.reason { (sentence(&shortened(reason, 220))) } } a.button href=(path) { (verb) } }
+        li { (badge(state)) div { b { (name) } p.reason { (brief(reason, 220)) } } a.button href=(path) { (verb) } }
     }
 }
 

@@ -42,6 +42,15 @@ pub fn sentence(text: &str) -> String {
     if is_word { text[..1].to_uppercase() + &text[1..] + stop } else { format!("{text}{stop}") }
 }
 
+/// Cut between words, since half a number would be another number.
+pub fn brief(text: &str, limit: usize) -> String {
+    let cut = shortened(text, limit);
+    match cut.rsplit_once(' ').filter(|_| cut != text) {
+        Some((words, _)) => sentence(&format!("{words} …")),
+        None => sentence(&cut),
+    }
+}
+
 /// A state's class, and the sign that tells it without colour.
 pub fn look(state: &str) -> (&'static str, &'static str) {
     match state {

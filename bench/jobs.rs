@@ -96,6 +96,7 @@ pub fn all() -> Vec<Job> {
             "a tenth of the rows",
             |rig| lake::stage(rig, 1),
         ),
+        versus("trino-hold", |rig| lake::hold(rig, 1), "DuckDB's copy to Parquet", to_parquet),
         job("trino-first", |rig| first(rig, Trino, REPLACE), None),
         job("trino-replace", |rig| second(rig, Trino, REPLACE), None),
         job("trino-upsert", |rig| upsert(rig, Trino, 1, 100), None),

@@ -1,6 +1,8 @@
 //! Trino and MinIO, and the job that is particular to them.
 
+use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::SystemTime;
 
 use crate::rig::{Database, Measure, Rig, Running, measure_to, wait_for};
 
@@ -54,11 +56,23 @@ impl Lake {
 }
 
 /// A load that a check holds: the file is archived, staged and declared to Trino, and not published.
-pub fn stage(rig: &Rig, times: usize) -> Measure {
+pub fn hold(rig: &Rig, times: usize) -> Measure {
     let file = rig.file(rig.rows * times, 1, 1);
     rig.reset(Database::TrinoFolder, "mode = 'replace'\n[[checks]]\nkind = 'rows'\nmax = 1");
-    let measure =
-        measure_to(rig.command(&["load", &file, "--feed", "sales"]).stderr(Stdio::null()), 3);
-    assert!(rig.project().join("staged").exists(), "nothing was staged");
-    measure
+    measure_to(rig.command(&["load", &file, "--feed", "sales"]).stderr(Stdio::null()), 3)
+}
+
+fn last_write(path: &Path) -> Option<SystemTime> {
+    match fs_err::read_dir(path) {
+        Ok(entries) => entries.filter_map(|it| last_write(&it.ok()?.path())).max(),
+        Err(_) => fs_err::metadata(path).and_then(|it| it.modified()).ok(),
+    }
+}
+
+/// That load's time from the last byte of its copy in the archive to the last byte of Parquet.
+pub fn stage(rig: &Rig, times: usize) -> Measure {
+    let whole = hold(rig, times);
+    let [archived, staged] =
+        [".loadgate/archive", "staged"].map(|it| last_write(&rig.project().join(it)).unwrap());
+    Measure { seconds: staged.duration_since(archived).unwrap().as_secs_f64(), ..whole }
 }

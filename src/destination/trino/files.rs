@@ -91,7 +91,7 @@ impl Parts {
         bucket.put(&path, &mut file).map_err(|error| error.at("staging_location"))
     }
 
-    fn add(&self, batch: &Batch) -> Result<()> {
+    fn add(&self, batch: &mut Batch) -> Result<()> {
         let idle = locked(&self.idle).pop();
         let mut part = idle.map_or_else(|| self.start(), Ok)?;
         if part.writer.batch(batch)? > FILE_BYTES {

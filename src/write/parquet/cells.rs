@@ -5,7 +5,7 @@ use jiff::civil::{Date, date};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use super::{Parquet, Values, units_of};
-use crate::model::{Batch, Cell, ColumnType, Error, Result};
+use crate::model::{Batch, Cell, ColumnType, Error, Result, Span};
 use crate::write::{Heading, Out};
 
 /// Small, since each parsing thread has a group of its own.
@@ -17,23 +17,40 @@ fn days(day: Date) -> i64 {
     day.duration_since(date(1970, 1, 1)).as_hours() / 24
 }
 
-impl Values {
-    /// `text` holds what the batch's spans point to. None if the column cannot hold the cell.
+/// A batch's block and the text that was made for it, shared so that no value is copied.
+struct Text([Bytes; 2]);
+
+impl Text {
     #[inline]
-    fn push_cell(
-        &mut self,
-        cell: Cell,
-        kind: ColumnType,
-        batch: &Batch,
-        text: &Bytes,
-    ) -> Option<()> {
+    fn slice(&self, span: Span) -> Bytes {
+        let ([block, made], range) = (&self.0, span.range());
+        match range.start.checked_sub(block.len()) {
+            None => block.slice(range),
+            Some(start) => made.slice(start..range.end - block.len()),
+        }
+    }
+
+    fn spelling(&self, cell: Cell) -> String {
+        let mut out = String::new();
+        match cell {
+            Cell::Text(span) | Cell::LongDecimal(span) => {
+                out.push_str(&String::from_utf8_lossy(&self.slice(span)))
+            }
+            other => other.spell_value(&mut out),
+        }
+        out
+    }
+}
+
+impl Values {
+    /// None if the column cannot hold the cell.
+    #[inline]
+    fn push_cell(&mut self, cell: Cell, kind: ColumnType, text: &Text) -> Option<()> {
         self.levels.push((cell != Cell::Null).into());
         match (cell, kind) {
             (Cell::Null, _) => {}
-            (Cell::Text(span), ColumnType::Text(_)) => {
-                self.texts.push(text.slice(span.range()).into())
-            }
-            (_, ColumnType::Text(_)) => self.texts.push(batch.spelling(cell).into_bytes().into()),
+            (Cell::Text(span), ColumnType::Text(_)) => self.texts.push(text.slice(span).into()),
+            (_, ColumnType::Text(_)) => self.texts.push(text.spelling(cell).into_bytes().into()),
             (Cell::Decimal { units, scale: own }, ColumnType::Decimal(Some((digits, scale))))
                 if scale >= own.into() =>
             {
@@ -41,7 +58,7 @@ impl Values {
                 self.push_units(i128::from(units).checked_mul(factor)?, digits)?;
             }
             (_, ColumnType::Decimal(Some((digits, scale)))) => {
-                self.push_units(units_of(&batch.spelling(cell), scale)?, digits)?
+                self.push_units(units_of(&text.spelling(cell), scale)?, digits)?
             }
             (Cell::Boolean(value), ColumnType::Boolean) => self.booleans.push(value),
             (Cell::Integer(value), ColumnType::Integer) => self.integers.push(value),
@@ -65,9 +82,9 @@ impl Parquet {
         Self::with(out, headings, properties)
     }
 
-    /// Gives the size of the file so far.
-    pub fn batch(&mut self, batch: &Batch) -> Result<usize> {
-        let text = Bytes::from([batch.text.as_bytes(), batch.made.as_bytes()].concat());
+    /// Takes the batch's text, and gives the size of the file so far.
+    pub fn batch(&mut self, batch: &mut Batch) -> Result<usize> {
+        let text = Text([&mut batch.text, &mut batch.made].map(|it| std::mem::take(it).into()));
         for (place, (heading, values)) in self.columns.iter_mut().enumerate() {
             if place == batch.width {
                 values.integers.extend(batch.positions.iter().map(|it| it.0 as i64));
@@ -76,11 +93,11 @@ impl Parquet {
             }
             let kind = heading.kind.unwrap_or(ColumnType::TEXT);
             for &cell in batch.cells.iter().skip(place).step_by(batch.width) {
-                let unfit = || heading.fault(format!("{} is not a {kind}", batch.spelling(cell)));
-                values.push_cell(cell, kind, batch, &text).ok_or_else(unfit)?;
+                let unfit = || heading.fault(format!("{} is not a {kind}", text.spelling(cell)));
+                values.push_cell(cell, kind, &text).ok_or_else(unfit)?;
             }
         }
-        self.bytes += text.len() + batch.cells.len() * 20;
+        self.bytes += text.0[0].len() + batch.cells.len() * 20;
         if self.bytes > GROUP_BYTES {
             self.end_group().map_err(Error::failed)?;
         }

@@ -69,10 +69,13 @@ fn last_write(path: &Path) -> Option<SystemTime> {
     }
 }
 
-/// That load's time from the last byte of its copy in the archive to the last byte of Parquet.
+/// The part of that load in which it reads the archived file and writes Parquet.
 pub fn stage(rig: &Rig, times: usize) -> Measure {
-    let whole = hold(rig, times);
-    let [archived, staged] =
-        [".loadgate/archive", "staged"].map(|it| last_write(&rig.project().join(it)).unwrap());
-    Measure { seconds: staged.duration_since(archived).unwrap().as_secs_f64(), ..whole }
+    let (whole, staged) = (hold(rig, times), rig.project().join("staged"));
+    // The folder is made for the first block of rows.
+    let began = fs_err::metadata(&staged).and_then(|it| it.created()).unwrap();
+    Measure {
+        seconds: last_write(&staged).unwrap().duration_since(began).unwrap().as_secs_f64(),
+        ..whole
+    }
 }

@@ -275,8 +275,13 @@ fn read_feeds(
         feeds.insert(name, contract.and_then(|it| lint_values(&it).map(|()| it)));
     }
     let sound: Vec<&Contract> = feeds.values().flatten().collect();
+    // Only those that share a table can be at odds, and there may be thousands of others.
+    let (table, mut sharing) =
+        (|it: &Contract| it.table_template().identity(), BTreeMap::<_, Vec<_>>::new());
+    sound.iter().for_each(|it| sharing.entry(table(it)).or_default().push(*it));
     let fault = |contract: &&Contract| {
-        let error = lint_project(contract, &sound, settings, processes).err()?;
+        let error =
+            lint_project(contract, &sharing[&table(contract)], settings, processes).err()?;
         Some((contract.name().to_owned(), Err(error)))
     };
     let faults: Vec<_> = sound.iter().filter_map(fault).collect();

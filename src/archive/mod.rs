@@ -6,14 +6,14 @@
 use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fs_err::File;
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
-use crate::model::{Error, Result, failpoint};
+use crate::model::{Error, Result, failpoint, locked};
 use crate::net::Bucket;
 use crate::source::{Folder, Source};
 
@@ -86,7 +86,7 @@ impl Archive {
     /// Copies a file in. It is durable after the next [`Archive::sync`].
     pub fn store(&self, bytes: &mut dyn Read, expected_size: u64) -> Result<Content> {
         self.make_folder(&self.incoming())?;
-        if let unlocked @ None = &mut *self.writing.lock().unwrap_or_else(PoisonError::into_inner) {
+        if let unlocked @ None = &mut *locked(&self.writing) {
             unlocked.insert(self.lock_file()?).lock_shared()?;
         }
         let in_archive = |error| Error::failed(error).at("cannot write to the archive");
@@ -124,12 +124,12 @@ impl Archive {
     }
 
     fn touch(&self, folder: &Path) {
-        self.unsynced.lock().unwrap_or_else(PoisonError::into_inner).insert(folder.to_owned());
+        locked(&self.unsynced).insert(folder.to_owned());
     }
 
     /// Makes every stored file durable.
     pub fn sync(&self) -> Result<()> {
-        let mut unsynced = self.unsynced.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut unsynced = locked(&self.unsynced);
         // Windows cannot open a folder, and needs no such step.
         for folder in unsynced.iter().filter(|_| cfg!(unix)) {
             File::open(folder)?.sync_all()?;
@@ -167,7 +167,7 @@ impl Archive {
 
     /// Says that the ledger knows of every copy that was stored.
     pub fn recorded(&self) {
-        self.writing.lock().unwrap_or_else(PoisonError::into_inner).take();
+        locked(&self.writing).take();
     }
 
     /// The archive to itself, unless it is empty or a live process is writing to it.

@@ -6,13 +6,13 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SecureRandom, SystemRandom};
 
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, locked};
 
 const FORMAT: u8 = 1;
 /// Text of at most this many bytes turns up by chance.
@@ -157,7 +157,7 @@ impl Vault {
 
     /// From now on `shown` stands for `value`, as it is and as a URL spells it, and for each of its lines.
     pub fn hide(&self, value: &str, shown: &str) {
-        let mut masks = self.masks.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut masks = locked(&self.masks);
         let in_url = utf8_percent_encode(value, NON_ALPHANUMERIC).to_string();
         let lines = value.lines().map(str::trim).filter(|line| line.len() > SHORT);
         for spelling in [value, value.trim(), &in_url].into_iter().chain(lines) {
@@ -166,10 +166,10 @@ impl Vault {
     }
 
     pub fn mask(&self, text: &str) -> String {
-        for name in self.unread.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+        for name in locked(&self.unread).drain(..) {
             let _ = self.value(&name);
         }
-        let masks = self.masks.lock().unwrap_or_else(PoisonError::into_inner);
+        let masks = locked(&self.masks);
         let (mut out, mut at) = (String::new(), 0);
         while let Some(next) = text[at..].chars().next() {
             // A short value would be found inside many a word. What is already hidden stays as it is.

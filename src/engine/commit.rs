@@ -43,7 +43,7 @@ impl Session<'_> {
         let custody = self.take(queue, queue_lease, format!("table:{}", table.identity()))?;
         // A dead process's statement may be at work on any table.
         let processes = Queue::of_processes();
-        if self.destination.lake().is_some() && !self.ledger.intents(&processes)?.is_empty() {
+        if !self.in_doubt(&processes)?.is_empty() {
             self.tidy_if_free(&processes)?;
         }
         Ok(custody)

@@ -1,7 +1,7 @@
 //! `run`: one pass over the feeds.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ use super::session::Session;
 use super::{Project, Report};
 use crate::config::Contract;
 use crate::ledger::{Note, Queue};
-use crate::model::{Error, Result, Status};
+use crate::model::{Error, Result, Status, locked};
 
 /// What [`Project::run`] is to do. The default runs every feed.
 #[derive(Clone, Debug, Default)]
@@ -191,7 +191,7 @@ impl Session<'_> {
     /// Runs the feeds, with as many more sessions as `jobs` and the destination allow.
     fn run_all(&self, feeds: &[&Contract], listings: &Listings, options: &RunOptions) -> Report {
         let turns = Mutex::new(feeds.iter().map(|&feed| (feed, false)).collect::<VecDeque<_>>());
-        let turns = || turns.lock().unwrap_or_else(PoisonError::into_inner);
+        let turns = || locked(&turns);
         let work = |session: &Session| {
             let mut report = Report::default();
             for (feed, wait) in std::iter::from_fn(|| turns().pop_front()) {

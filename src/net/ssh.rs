@@ -1,7 +1,7 @@
 //! Signs in to an SFTP server, once it has proved that it is the one that is meant.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use percent_encoding::percent_decode_str;
 use russh::client::{self, Handle, KeyboardInteractiveAuthResponse as Prompted};
@@ -13,7 +13,7 @@ use russh_sftp::client::SftpSession;
 
 use super::{Setback, block_on};
 use crate::config::{Network, Source, Vault};
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, locked};
 
 /// A fingerprint, and the kind of its key if that is known.
 type HostKey = (String, Option<Algorithm>);
@@ -60,7 +60,7 @@ impl client::Handler for Doorman {
             }
         };
         let stranger = Some(key).filter(|it| !self.trusted.contains(&it.0));
-        self.stranger.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&stranger);
+        locked(&self.stranger).clone_from(&stranger);
         Ok(stranger.is_none())
     }
 }
@@ -142,7 +142,7 @@ impl SshTarget {
             let linked = block_on(async {
                 tokio::time::timeout(self.network.timeout.0, self.link(doorman, &strangers)).await
             });
-            let shown = stranger.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let shown = locked(&stranger).take();
             let is_new = shown.as_ref().is_some_and(|it| !strangers.contains(it));
             strangers.extend(shown);
             // A bare fingerprint may be that of the server's key of another kind.

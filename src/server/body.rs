@@ -3,10 +3,11 @@
 use std::io::{self, Read, Seek};
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, BodyDataStream};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use tempfile::SpooledTempFile;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use crate::engine::{Fault, Project, Rebuff};
@@ -22,33 +23,31 @@ pub fn pieces(
     project: &Project,
 ) -> impl Stream<Item = io::Result<Bytes>> + Send + use<> {
     let idle = project.settings.limits.idle_timeout.0;
-    let pieces =
-        futures_util::stream::try_unfold(body.into_data_stream(), move |mut body| async move {
-            let silent = |_| {
-                io::Error::other("the connection was silent too long (idle_timeout under [limits])")
-            };
-            let piece = tokio::time::timeout(idle, body.next()).await.map_err(silent)?;
-            Ok::<_, io::Error>(
-                piece.transpose().map_err(io::Error::other)?.map(|piece| (piece, body)),
-            )
-        });
-    pieces.fuse()
+    timed(
+        body,
+        move || Instant::now() + idle,
+        "the connection was silent too long (idle_timeout under [limits])",
+    )
 }
 
 /// For a stranger's body, which must not keep a connection for ever by coming slowly.
 pub fn within(body: Body, time: Duration) -> Body {
-    let end = tokio::time::Instant::now() + time;
-    Body::from_stream(futures_util::stream::try_unfold(
-        body.into_data_stream(),
-        move |mut body| async move {
-            let piece = tokio::time::timeout_at(end, body.next())
-                .await
-                .map_err(|_| io::Error::other("it took too long"))?;
-            Ok::<_, io::Error>(
-                piece.transpose().map_err(io::Error::other)?.map(|piece| (piece, body)),
-            )
-        },
-    ))
+    let end = Instant::now() + time;
+    Body::from_stream(timed(body, move || end, "it took too long"))
+}
+
+/// Fails with `late` if a piece has not come by the `deadline` that is set as it is asked for.
+fn timed(
+    body: Body,
+    deadline: impl Fn() -> Instant + Copy + Send,
+    late: &'static str,
+) -> impl Stream<Item = io::Result<Bytes>> + Send {
+    let next = move |mut body: BodyDataStream| async move {
+        let piece =
+            timeout_at(deadline(), body.next()).await.map_err(|_| io::Error::other(late))?;
+        Ok(piece.transpose().map_err(io::Error::other)?.map(|piece| (piece, body)))
+    };
+    futures_util::stream::try_unfold(body.into_data_stream(), next).fuse()
 }
 
 /// The length that the request states, or else 0.

@@ -1,7 +1,7 @@
 //! A folder on an SFTP server, as a source.
 
 use std::io::{self, Read};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -13,7 +13,7 @@ use russh_sftp::protocol::StatusCode;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Listed, Source, free_name};
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, locked};
 use crate::net::{Link, Setback, SshTarget, block_on, retry};
 
 pub struct Sftp {
@@ -58,7 +58,7 @@ impl Sftp {
     }
 
     fn with<T>(&self, mut work: impl FnMut(&SftpSession) -> Result<T, Setback>) -> Result<T> {
-        let slot = || self.link.lock().unwrap_or_else(PoisonError::into_inner);
+        let slot = || locked(&self.link);
         retry(self.target.network.retries, || {
             let link = match &mut *slot() {
                 Some(link) => link.clone(),

@@ -6,13 +6,13 @@
 //! clocks are compared, and a transaction's lock works behind a pooler, as a session's does not.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
 
 use crate::destination::Lease;
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, locked};
 use crate::sql::postgres::{Pool, Pooled, error};
 use crate::sql::{Sql, params};
 
@@ -66,7 +66,7 @@ pub struct Holdings {
 
 impl Holdings {
     fn tickets(&self) -> MutexGuard<'_, Vec<i64>> {
-        self.tickets.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.tickets)
     }
 
     fn doubt(&self) {

@@ -6,7 +6,7 @@ mod copy;
 mod lease;
 
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use postgres::error::SqlState;
@@ -18,7 +18,7 @@ use self::lease::{Heartbeat, Holdings, RowLease};
 use super::relational::{Clauses, Driver, LINE, Relational, column_definitions};
 use super::{Connected, Existing, LOAD_ID, Lease, Plan, Planned, Purpose};
 use crate::config::{DestinationSettings, Expanded, Vault, Wait};
-use crate::model::{ColumnType, Error, Result, Sink, TableName};
+use crate::model::{ColumnType, Error, Result, Sink, TableName, locked};
 use crate::sql::postgres::{Pool, Postgres, Target};
 use crate::sql::{InSchema, Sql, params, quote};
 
@@ -78,7 +78,7 @@ impl Server {
             PostgresDriver { server: self.clone(), database, ledger: ledger.clone(), staging };
         if purpose == Purpose::Load {
             driver.make_schema(&home).and_then(|()| driver.make_schema(&driver.staging))?;
-            let mut heartbeat = self.heartbeat.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut heartbeat = locked(&self.heartbeat);
             if heartbeat.is_none() {
                 *heartbeat =
                     Some(Heartbeat::start(&self.pool, self.worker, self.holdings.clone())?);

@@ -73,14 +73,13 @@ impl Iceberg {
         Ok((held, from))
     }
 
-    /// A query of the rows that the load removed or changed.
+    /// A query of the rows that the load removed or changed, given the version before it.
     fn removed(
         &self,
         undo: &Undo,
-        (before, after): (i64, i64),
+        ((held, from), after): ((Vec<StoredColumn>, String), i64),
         columns: &[StoredColumn],
     ) -> Result<String> {
-        let (held, from) = self.version(undo, before)?;
         if undo.written == Written::All {
             return Ok(recast(&held, columns, &from));
         }
@@ -193,8 +192,8 @@ impl Iceberg {
         }
 
         // Other changes since are to stay, so the load's own are reversed in a new snapshot.
-        let rows = match before.zip(after).filter(|_| undo.kept) {
-            Some(snapshots) => self.removed(undo, snapshots, &columns)?,
+        let rows = match was.zip(after).filter(|_| undo.kept) {
+            Some(sides) => self.removed(undo, sides, &columns)?,
             None => recast(&[], &columns, "(VALUES 1) WHERE false"),
         };
         let plan = Plan {

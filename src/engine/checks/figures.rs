@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bigdecimal::BigDecimal;
 use foldhash::HashMap;
@@ -13,7 +13,9 @@ use super::place;
 use crate::config::{Check, CheckKind};
 use crate::engine::recall::Recalled;
 use crate::ledger::AsRead;
-use crate::model::{Batch, Cell, Column, ColumnType, Error, Result, Sum, Tapped, plain_digits};
+use crate::model::{
+    Batch, Cell, Column, ColumnType, Error, Result, Sum, Tapped, locked, plain_digits,
+};
 use crate::read::Open;
 use crate::read::parts::Means;
 
@@ -144,7 +146,7 @@ impl Gauge {
                 }
             }
         }
-        let mut all = self.groups.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = locked(&self.groups);
         groups.into_iter().for_each(|(group, sum)| all.entry(group).or_default().merge(sum));
     }
 
@@ -181,8 +183,7 @@ impl Gauge {
 
     /// With no `by` there is always one group.
     pub fn figures(&self) -> Figures {
-        let groups =
-            std::mem::take(&mut *self.groups.lock().unwrap_or_else(PoisonError::into_inner));
+        let groups = std::mem::take(&mut *locked(&self.groups));
         let whole = self.by.is_empty().then(Default::default);
         whole
             .into_iter()

@@ -1,13 +1,13 @@
 //! The `unique` check.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::{SHOWN, Verdict, place, some_of};
 use crate::config::Duplicates;
 use crate::engine::study::Outcome;
 use crate::model::wording::{count, list, quoted};
-use crate::model::{Batch, Cell, Column, Position, Result, Tapped};
+use crate::model::{Batch, Cell, Column, Position, Result, Tapped, locked};
 use crate::read::Reading;
 use crate::read::keys::{KeyIndex, hash_rows};
 
@@ -28,7 +28,7 @@ impl Repeats {
         let mut filled =
             batch.rows().map(|(cells, _)| self.key.iter().any(|&at| cells[at] != Cell::Null));
         hashes.retain(|_| filled.next() == Some(true));
-        let mut index = self.index.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut index = locked(&self.index);
         if let Ok(Err(error)) = index.as_mut().map(|index| index.add(&hashes)) {
             *index = Err(error);
         }
@@ -36,7 +36,7 @@ impl Repeats {
 
     /// Only hashes were kept, so the values that repeat take another pass.
     pub fn verdict(&self, reading: &mut Reading, outcome: &Outcome) -> Verdict {
-        let mut index = self.index.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut index = locked(&self.index);
         let rows = std::mem::replace(&mut *index, Ok(KeyIndex::default()))?
             .repeats(Duplicates::Reject)?
             .rows;
@@ -51,7 +51,7 @@ impl Repeats {
         let found = Arc::new(Mutex::new(BTreeMap::<String, Vec<Position>>::new()));
         let noted = found.clone();
         let tap = move |batch: &mut Batch| {
-            let mut noted = noted.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut noted = locked(&noted);
             for (cells, position) in batch.rows().filter(|(_, position)| rows.contains(position.0))
             {
                 let value = |(at, name): &(usize, String)| {
@@ -70,7 +70,7 @@ impl Repeats {
             &mut Tapped { tap: Some(Arc::new(tap)), sink: &mut () },
             &mut |_| Ok(()),
         )?;
-        let found = found.lock().unwrap_or_else(PoisonError::into_inner);
+        let found = locked(&found);
         let line = |(values, lines): (&String, &Vec<Position>)| {
             let shown = list(lines.iter().take(LINES_SHOWN).map(|position| position.line()));
             format!(

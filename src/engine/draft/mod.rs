@@ -9,7 +9,7 @@ mod specimen;
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use regex::Regex;
 use sha2::{Digest, Sha256};
@@ -21,7 +21,7 @@ use super::fit::Target;
 use super::session::Visit;
 use super::{LoadOptions, Project};
 use crate::config::{Contract, lint_project};
-use crate::model::{ColumnType, Error, Result, TableName};
+use crate::model::{ColumnType, Error, Result, TableName, locked};
 use crate::read::lint_values;
 
 #[derive(Clone, Default)]
@@ -206,7 +206,7 @@ impl Project {
         let (path, mut file) =
             (folder.join(format!("{name}.toml")), crate::source::partial_file(&folder)?);
         file.write_all(draft.text.as_bytes()).and_then(|()| file.as_file().sync_all())?;
-        let _alone = SAVING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = locked(&SAVING);
         let saved = match &draft.answers.version {
             Some(opened) if self.contract_text(name)?.1 != *opened => {
                 return Err(changed_meanwhile(name));

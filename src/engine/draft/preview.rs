@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::Specimen;
 use crate::config::Contract;
@@ -11,7 +11,7 @@ use crate::engine::session::Visit;
 use crate::engine::study::{Aim, Route, Study};
 use crate::engine::{Grid, Project};
 use crate::ledger::Queue;
-use crate::model::{Batch, Cell, Delivered, Load, Result};
+use crate::model::{Batch, Cell, Delivered, Load, Result, locked};
 use crate::source::Listed;
 
 const ROWS_SHOWN: usize = 10;
@@ -45,7 +45,7 @@ impl Project {
                 first = Arc::default();
                 let first = first.clone();
                 Some(Arc::new(move |batch: &mut Batch| {
-                    let mut first = first.lock().unwrap_or_else(PoisonError::into_inner);
+                    let mut first = locked(&first);
                     let spelled =
                         |cell: &Cell| (*cell != Cell::Null).then(|| batch.spelling(*cell));
                     first.extend(
@@ -64,7 +64,7 @@ impl Project {
         load.warnings
             .extend(is_stranger.then(|| format!("the pattern does not match {}", specimen.name)));
         let columns = outcome.fit.plan.columns.into_iter().map(|it| it.column.name).collect();
-        let rows = first.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect();
+        let rows = locked(&first).values().cloned().collect();
         Ok(Preview { load, grid: Grid { columns, rows } })
     }
 }

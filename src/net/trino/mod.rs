@@ -117,6 +117,10 @@ impl Trino {
         Self { target, network, session, http: OnceLock::new() }
     }
 
+    fn fault(&self, cause: impl std::fmt::Display) -> Error {
+        Error::failed(format!("Trino at {}: {cause}", self.target.origin.authority()))
+    }
+
     fn request(&self, method: Method, path: &str) -> Result<RequestBuilder> {
         let build = || {
             let mut http = http_client(self.network);
@@ -139,14 +143,11 @@ impl Trino {
     /// Any request can be made twice: a post starts nothing, and a page is kept until the next is asked for.
     /// None if Trino has no such page.
     fn send(&self, request: impl Fn() -> Result<RequestBuilder>) -> Result<Option<Vec<u8>>> {
-        let fault = |cause: String| {
-            Error::failed(format!("Trino at {}: {cause}", self.target.origin.authority()))
-        };
         let lost = |error: reqwest::Error| match root_cause(&error.without_url()) {
             cause if cause.contains("corrupt message") => {
-                fault("that port does not speak TLS".to_owned()).into()
+                self.fault("that port does not speak TLS").into()
             }
-            cause => Setback::Passing(fault(cause)),
+            cause => Setback::Passing(self.fault(cause)),
         };
         retry(self.network.retries, || {
             let reply = request()?.send().map_err(lost)?;
@@ -154,13 +155,12 @@ impl Trino {
             let said = || {
                 let words = String::from_utf8_lossy(&body);
                 let words = words.lines().next().filter(|it| !it.starts_with('<')).unwrap_or("");
-                fault(
+                self.fault(
                     format!(
                         "it answered {status} {}",
                         crate::model::wording::shortened(words, 200)
                     )
-                    .trim()
-                    .to_owned(),
+                    .trim(),
                 )
             };
             match status {
@@ -176,11 +176,8 @@ impl Trino {
     }
 
     fn page(&self, request: impl Fn() -> Result<RequestBuilder>, missing: &str) -> Result<Page> {
-        let fault = |cause: &str| {
-            Error::failed(format!("Trino at {}: {cause}", self.target.origin.authority()))
-        };
-        let body = self.send(request)?.ok_or_else(|| fault(missing))?;
-        serde_json::from_slice(&body).map_err(|_| fault("its reply is not one of Trino's"))
+        let body = self.send(request)?.ok_or_else(|| self.fault(missing))?;
+        serde_json::from_slice(&body).map_err(|_| self.fault("its reply is not one of Trino's"))
     }
 
     pub fn post(&self, statement: &str, timeout: Option<Duration>) -> Result<Posted> {

@@ -11,7 +11,7 @@ mod workbook;
 
 use std::collections::VecDeque;
 use std::io::Read;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use self::archive::Unpacker;
 use self::kind::{Kind, peek};
@@ -20,7 +20,7 @@ use self::spool::Stretch;
 use super::Open;
 use super::layout::Grid;
 use crate::config::{Limits, Terms};
-use crate::model::{Delivered, Result};
+use crate::model::{Delivered, Result, locked};
 
 /// Text that holds one table.
 #[derive(Clone)]
@@ -95,7 +95,7 @@ impl Means {
             file.sha256,
             (&terms.files.members, &terms.files.exclude, &terms.format)
         );
-        let mut kept = self.unpacked.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = locked(&self.unpacked);
         if let Some((_, contents)) = kept.iter().find(|(known, _)| *known == key) {
             return Ok(contents.clone());
         }

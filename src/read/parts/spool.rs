@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, locked};
 
 pub struct Spool(Arc<Mutex<File>>);
 
@@ -47,7 +47,7 @@ impl Spool {
 
     /// Keeps what `write` writes, whose length it is to give.
     pub fn add(&self, write: impl FnOnce(&mut dyn Write) -> Result<u64>) -> Result<Stretch> {
-        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = locked(&self.0);
         let start = file.seek(SeekFrom::End(0))?;
         let mut encoder = zstd::Encoder::new(Local(&mut *file), -1)?;
         let size = write(&mut encoder)?;
@@ -64,7 +64,7 @@ impl Stretch {
 
 impl Read for Stretch {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = locked(&self.file);
         file.seek(SeekFrom::Start(self.start))?;
         let read = Read::take(&mut *file, self.end - self.start).read(buffer)?;
         self.start += read as u64;

@@ -12,7 +12,7 @@ use postgres::error::SqlState;
 
 use super::target::{Target, causes};
 use crate::config::PoolSettings;
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, locked};
 
 pub struct Pool {
     target: Target,
@@ -47,7 +47,7 @@ impl Pool {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     /// Waits for a connection, up to `wait_timeout`.

@@ -12,6 +12,10 @@ mod basics;
 mod daemons;
 #[path = "../tests/it/support/database.rs"]
 mod database;
+#[path = "../tests/it/support/duckdb.rs"]
+mod duckdb;
+#[path = "../tests/it/support/mysql.rs"]
+mod mysql;
 #[path = "../tests/it/support/remotes/mod.rs"]
 mod remotes;
 #[path = "../tests/it/support/server.rs"]
@@ -23,6 +27,8 @@ use self::basics::{Ran, eventually, files_below, text};
 use self::daemons::Daemon;
 pub use self::daemons::MINIO;
 pub use self::database::Database;
+pub use self::duckdb::DuckdbFile;
+pub use self::mysql::{MARIADB, MYSQL, MysqlDatabase, MysqlServer};
 pub use self::remotes::*;
 pub use self::server::SHARED;
 use self::server::free_port;

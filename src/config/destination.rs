@@ -9,22 +9,26 @@ use super::buckets::BucketKeys;
 use super::interpolated::Interpolated;
 use super::scalars::TimeSpan;
 
-/// The database that holds the tables and, unless it is Trino, the ledger.
+/// The database that holds the tables and, if it is SQLite or PostgreSQL, the ledger.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct DestinationSettings {
     /// `sqlite:PATH`; `postgres://user:password@host:port/database?sslmode=require`, which the
-    /// `PG*` variables complete; or `trino://user:password@host:port/catalog/schema`.
-    /// Default: `"sqlite:warehouse.db"`.
+    /// `PG*` variables complete; `mysql://user:password@host:port/database`; `duckdb:PATH`; or
+    /// `trino://user:password@host:port/catalog/schema`. Default: `"sqlite:warehouse.db"`.
     pub url: Option<Interpolated>,
     /// The schema of tables whose contract names none, and in PostgreSQL of the ledger.
-    /// Default: by the role's search path, or in Trino the URL's.
+    /// Default: by the role's search path; in MySQL and Trino the URL's; in DuckDB `main`.
     pub schema: Option<Interpolated>,
-    /// The schema of staged rows, and in PostgreSQL of those kept for a rollback.
-    /// Default: the ledger's, or in Trino one named as the tables' is.
+    /// The schema of staged rows and, except in Trino, of those kept for a rollback. Default: the
+    /// ledger's; in MySQL the URL's; in DuckDB `_loadgate`; in Trino one named as the tables' is.
     pub staging_schema: Option<Interpolated>,
-    /// How long a load waits for a lock in PostgreSQL before it fails. Default: `"30s"`.
+    /// How long a load waits for a lock in PostgreSQL or MySQL, or for DuckDB's file, before it
+    /// fails. Default: `"30s"`.
     pub lock_timeout: Option<TimeSpan>,
+    /// For DuckDB: the file of its library. Default: `LOADGATE_DUCKDB_LIBRARY`, or else the one
+    /// that the system finds.
+    pub library: Option<Interpolated>,
     /// For Trino, which needs it: a Hive catalog, through which it reads staged files.
     pub staging_catalog: Option<Interpolated>,
     /// For Trino, which needs it: where staged files are written. `s3://bucket/prefix`, or a
@@ -42,9 +46,10 @@ pub struct DestinationSettings {
     pub secret_access_key: Option<Interpolated>,
     /// For Trino: a bearer token, in the place of a password.
     pub token: Option<Interpolated>,
-    /// For Trino: connect by HTTPS. Default: with a password, a `token`, a `ca_cert` or port 443.
+    /// For Trino and MySQL: connect by TLS, and check the server's certificate. Default: with a
+    /// `ca_cert`; for Trino also with a password, a `token` or port 443.
     pub tls: Option<bool>,
-    /// For Trino: a PEM file of the authorities to trust. Default: the system's.
+    /// For Trino and MySQL: a PEM file of the authorities to trust. Default: the system's.
     pub ca_cert: Option<Interpolated>,
     pub pool: PoolSettings,
 }
@@ -61,7 +66,7 @@ impl DestinationSettings {
     }
 }
 
-/// Where the ledger is when the destination is Trino, which cannot hold it.
+/// Where the ledger is when the destination is MySQL, DuckDB or Trino, which cannot hold it.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LedgerSettings {

@@ -67,7 +67,7 @@ pub use process::{Process, Processes, Readiness};
 pub use reshaping::{LineMeta, RecordType, RecordTypes};
 pub use row_rules::{LetterCase, Mask, Reference};
 pub use rules::{Condition, Rule};
-pub use scalars::{Literal, Percent, PointInTime, TimeSpan};
+pub use scalars::{Literal, Percent, PointInTime, TimeSpan, Zone};
 pub use secrets::{Vault, random_bytes};
 pub use senders::{MailCheck, name_error};
 pub use settings::{DecryptSettings, Limits, Network, Settings};

@@ -29,7 +29,7 @@ pub struct ProcessSpec {
     /// A cron expression in the project's time zone, such as `"0 2 * * *"`. It then also runs once
     /// one of those times has passed since it last ran, however many were missed.
     pub schedule: Option<Due>,
-    /// Statements to run in the destination: as one transaction, or in Trino one by one.
+    /// Statements to run in the destination: as one transaction, where it can have one.
     pub sql: Option<String>,
     /// A file of them, beside this one or in the project's folder.
     pub sql_file: Option<String>,
@@ -129,16 +129,15 @@ impl Process {
         })
     }
 
-    /// Returns the error for a process that asks for a transaction, which `database` does not have.
-    pub fn no_transaction_error(&self, database: &str) -> Option<Error> {
+    /// Returns the error for a process that asks for a transaction, and for this `reason` cannot
+    /// have one.
+    pub fn no_transaction_error(&self, reason: &str) -> Option<Error> {
         let key = if self.spec.sql_file.is_some() {
             "sql_file"
         } else {
             "sql"
         };
-        let message = format!(
-            "in {database} each statement commits by itself, so there is no BEGIN and COMMIT"
-        );
+        let message = format!("{reason}, so there is no BEGIN and COMMIT");
         self.document
             .fail_on(&[LintError::new(&[key], message)])
             .err()

@@ -22,7 +22,7 @@ struct Registration {
 
 static DATABASES: &[Registration] = &[
     Registration {
-        accepts: |url| sqlite::path_of(url).is_some(),
+        accepts: |url| file_in(url, "sqlite:").is_some(),
         url_form: "sqlite:PATH",
         capabilities: sqlite::CAPABILITIES,
         configure: sqlite::configure,
@@ -33,6 +33,20 @@ static DATABASES: &[Registration] = &[
         url_form: "postgres://USER@HOST/DATABASE",
         capabilities: super::postgres::CAPABILITIES,
         configure: super::postgres::configure,
+    },
+    #[cfg(feature = "mysql")]
+    Registration {
+        accepts: |url| url.starts_with("mysql://"),
+        url_form: "mysql://USER@HOST/DATABASE",
+        capabilities: super::mysql::CAPABILITIES,
+        configure: super::mysql::configure,
+    },
+    #[cfg(feature = "duckdb")]
+    Registration {
+        accepts: |url| file_in(url, "duckdb:").is_some(),
+        url_form: "duckdb:PATH",
+        capabilities: super::duckdb::CAPABILITIES,
+        configure: super::duckdb::configure,
     },
     #[cfg(feature = "trino")]
     Registration {
@@ -50,6 +64,14 @@ impl Registration {
         if url.starts_with("postgres") {
             return Err(Error::missing_feature("postgres"));
         }
+        #[cfg(not(feature = "mysql"))]
+        if url.starts_with("mysql:") {
+            return Err(Error::missing_feature("mysql"));
+        }
+        #[cfg(not(feature = "duckdb"))]
+        if url.starts_with("duckdb:") {
+            return Err(Error::missing_feature("duckdb"));
+        }
         #[cfg(not(feature = "trino"))]
         if url.starts_with("trino:") {
             return Err(Error::missing_feature("trino"));
@@ -59,7 +81,15 @@ impl Registration {
 
     /// A database shares the ledger's transaction by holding the ledger itself.
     fn holds_ledger(&self) -> bool {
-        self.capabilities.shares_transaction
+        self.capabilities.shares_transaction()
+    }
+}
+
+/// Returns the path in a URL that has this scheme, and names a database file.
+pub(super) fn file_in<'a>(url: &'a str, scheme: &str) -> Option<&'a str> {
+    match url.strip_prefix(scheme)? {
+        "" | "//" | ":memory:" => None,
+        path => Some(path.strip_prefix("//").unwrap_or(path)),
     }
 }
 
@@ -105,6 +135,7 @@ impl Address {
     }
 
     /// Parses the URL of a ledger that is apart from its destination.
+    #[cfg(any(feature = "duckdb", feature = "mysql", feature = "trino"))]
     pub(super) fn parse_ledger(config: BackendConfig) -> Result<Self> {
         match Registration::find(config.url, config.vault)? {
             Some(database) if database.holds_ledger() => (database.configure)(config).map(Self),

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Capabilities, Destination, StoredColumn};
+use super::{Address, Capabilities, Destination, StoredColumn};
 use crate::config::{DestinationSettings, Interpolated, Settings, Vault};
 use crate::ledger::LedgerConnection;
 use crate::model::{ColumnType, Result};
@@ -40,16 +40,37 @@ pub trait Backend: Send + Sync {
 
     fn connect(self: Arc<Self>, access: Access) -> Result<Connected>;
 
-    /// Returns how many threads can be connected at once.
-    fn max_sessions(&self) -> usize;
-
-    /// Returns the file that holds the ledger, if the ledger is in a file.
-    fn ledger_file(&self) -> Option<&Path> {
+    /// Returns the database that holds the ledger, if this one does not.
+    fn separate_ledger(&self) -> Option<&Address> {
         None
     }
 
+    /// Returns how many threads can be connected at once.
+    fn max_sessions(&self) -> usize {
+        self.separate_ledger()
+            .map_or(usize::MAX, |ledger| ledger.max_sessions())
+    }
+
+    /// Returns the file that holds the ledger, if the ledger is in a file.
+    fn ledger_file(&self) -> Option<&Path> {
+        self.separate_ledger()?.ledger_file()
+    }
+
     /// Says where the ledger is, in words that hold no secret.
-    fn ledger_location(&self) -> String;
+    fn ledger_location(&self) -> String {
+        let ledger = self.separate_ledger();
+        ledger.map_or_else(String::new, |ledger| ledger.ledger_location())
+    }
+
+    /// Says why a process's script cannot be one transaction, if it cannot.
+    fn why_no_transaction(&self, _script: &str) -> Option<String> {
+        None
+    }
+
+    /// Returns an expression for a null of a type.
+    fn null_of(&self, kind: ColumnType) -> String {
+        format!("CAST(NULL AS {})", self.native_column(kind).declared)
+    }
 
     /// Returns the column that loadgate would create for a type.
     fn native_column(&self, kind: ColumnType) -> StoredColumn;

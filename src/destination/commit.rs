@@ -19,6 +19,8 @@ pub enum Change<'a> {
     SwapDraft {
         draft: &'a TableName,
         plan: &'a Plan,
+        /// The columns of the draft's key, if loadgate made the table.
+        key: &'a [String],
     },
     /// Deletes the rows that have any of these values, and saves no copy of them.
     Erase {
@@ -29,7 +31,7 @@ pub enum Change<'a> {
     RunSql { sql: &'a str, timeout: Duration },
 }
 
-/// A change that is prepared, and has touched no row yet.
+/// A change that is prepared, and that no other connection sees yet.
 pub enum Pending<'a> {
     /// It is to be applied inside the ledger's transaction.
     InTransaction(Change<'a>),

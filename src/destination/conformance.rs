@@ -1,4 +1,4 @@
-//! The tests that every [`Destination`] must pass. Each runs on SQLite, PostgreSQL and Trino.
+//! The tests that every [`Destination`] must pass. Each runs on every kind of database.
 //!
 //! A row is written as its values with `|` between them, and nothing for a null. Tables are read
 //! with a client that is independent of loadgate's.
@@ -17,7 +17,9 @@ use crate::model::{
     RowChanges, TableName, Undo,
 };
 use crate::sql::quote;
-use crate::test_servers::{Database, SHARED, TrinoSchema};
+use crate::test_servers::{
+    Database, DuckdbFile, MARIADB, MYSQL, MysqlDatabase, MysqlServer, SHARED, TrinoSchema,
+};
 
 type Columns<'a> = &'a [(&'a str, ColumnType)];
 
@@ -58,6 +60,31 @@ impl Fixture {
         let url = format!("postgres://loader@127.0.0.1:{}/{name}", SHARED.port);
         let project = tempfile::tempdir().unwrap();
         Self::new(project, Database::Postgres(url), "integer")
+    }
+
+    fn on_mysql() -> Self {
+        Self::on_server(&MYSQL)
+    }
+
+    fn on_mariadb() -> Self {
+        Self::on_server(&MARIADB)
+    }
+
+    fn on_server(server: &'static MysqlServer) -> Self {
+        let project = tempfile::tempdir().unwrap();
+        let database =
+            Database::Mysql(MysqlDatabase::new(server), project.path().join("ledger.db"));
+        Self::new(project, database, "integer")
+    }
+
+    fn on_duckdb() -> Self {
+        let project = tempfile::tempdir().unwrap();
+        let [file, ledger] = ["warehouse.duckdb", "ledger.db"].map(|it| project.path().join(it));
+        Self::new(
+            project,
+            Database::Duckdb(DuckdbFile(file), ledger),
+            "integer",
+        )
     }
 
     fn on_trino() -> Self {
@@ -153,7 +180,7 @@ impl Fixture {
 
     /// Runs `work` as the engine does: in the ledger's transaction, if the destination shares it.
     fn in_commit<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        if self.destination.capabilities().shares_transaction {
+        if self.destination.capabilities().shares_transaction() {
             self.ledger.transaction(work)
         } else {
             work()
@@ -173,10 +200,9 @@ impl Fixture {
     fn publish_with_undo(&self, mut plan: Plan, rows: &[&str]) -> Undo {
         let undo = plan.undo().unwrap();
         plan.save_undo = undo.kept;
-        Undo {
-            snapshots: self.publish(&plan, rows).snapshots,
-            ..undo
-        }
+        let snapshots = self.publish(&plan, rows).snapshots;
+        self.destination.keep_undo(&undo).unwrap();
+        Undo { snapshots, ..undo }
     }
 
     fn roll_back(&self, undo: &Undo) {
@@ -186,10 +212,20 @@ impl Fixture {
         };
         self.commit(Change::Restore { undo, former });
         self.destination.drop_undo(undo).unwrap();
+        self.drop_listed_tables();
+    }
+
+    /// Drops the working tables that a destination apart from its ledger has only listed.
+    fn drop_listed_tables(&self) {
+        for name in self.database.rows("select name from _loadgate_working") {
+            self.destination.drop_working_table(&name).unwrap();
+            self.ledger.unregister_working_table(&name).unwrap();
+        }
     }
 
     /// Returns the rows that another connection sees, in order.
     fn rows(&self, table: &str) -> Vec<String> {
+        self.destination.release();
         let select = format!("select * from {}", quote(table));
         let mut rows = self.database.rows(&select);
         rows.sort();
@@ -197,6 +233,7 @@ impl Fixture {
     }
 
     fn has_table(&self, table: &str) -> bool {
+        self.destination.release();
         self.database.tables().iter().any(|name| name == table)
     }
 }
@@ -319,11 +356,16 @@ fn prepare_alone_changes_no_rows(fixture: &Fixture) {
     let prepare_and_commit = |plan: &Plan| {
         let change = fixture.stage(plan, NEW_ROWS);
         fixture.in_commit(|| destination.prepare(change)).unwrap();
+        // No other program can look while DuckDB has a transaction open.
+        if matches!(fixture.database, Database::Duckdb(..)) {
+            destination.abandon();
+        }
     };
     let mut plan = fixture.plan_second_load("sales");
     plan.scope = Scope::All;
     prepare_and_commit(&plan);
     assert_eq!(fixture.rows("sales"), FIRST_TABLE);
+    destination.abandon();
 
     prepare_and_commit(&fixture.plan(3, "returns", COLUMNS));
     assert!(!fixture.has_table("returns"));
@@ -369,7 +411,7 @@ fn apply_is_all_or_nothing(fixture: &Fixture) {
     let change = fixture.stage(&plan, &["4|south|11", "5|south|9999999999"]);
     let mut token = None;
     let result = fixture.in_commit(|| {
-        let pending = destination.prepare(change).unwrap();
+        let pending = destination.prepare(change)?;
         token = token_of(&pending);
         destination.apply(&pending)
     });
@@ -389,7 +431,7 @@ fn an_applied_change_is_found_to_be_committed(fixture: &Fixture) {
     let result = fixture.in_commit(|| {
         let pending = destination.prepare(change)?;
         let applied = destination.apply(&pending)?;
-        if destination.capabilities().shares_transaction {
+        if destination.capabilities().shares_transaction() {
             assert!(token_of(&pending).is_none());
             assert_eq!(fixture.rows("sales"), FIRST_TABLE);
             return Ok(());
@@ -412,7 +454,7 @@ fn an_abandoned_change_never_takes_effect(fixture: &Fixture) {
     let mut plan = fixture.plan_second_load("sales");
     plan.scope = Scope::All;
     let change = fixture.stage(&plan, NEW_ROWS);
-    if destination.capabilities().shares_transaction {
+    if destination.capabilities().shares_transaction() {
         let result: Result<()> = fixture.in_commit(|| {
             destination.apply(&destination.prepare(change)?).unwrap();
             Err(Error::failed("the commit record cannot be written"))
@@ -531,28 +573,26 @@ fn names_that_look_like_sql_stay_names(fixture: &Fixture) {
     assert!(fixture.has_table("other"));
 }
 
+macro_rules! test_on {
+    ($fixture:ident, #[$attribute:meta], $($check:ident,)*) => {
+        mod $fixture {
+            $(#[test]
+            #[$attribute]
+            fn $check() {
+                super::$check(&super::Fixture::$fixture());
+            })*
+        }
+    };
+}
+
 macro_rules! test_every_destination {
     ($($check:ident,)*) => {
-        mod on_sqlite {
-            $(#[test]
-            fn $check() {
-                super::$check(&super::Fixture::on_sqlite());
-            })*
-        }
-        mod on_postgres {
-            $(#[test]
-            #[ignore = "needs a server; scripts/test runs it"]
-            fn $check() {
-                super::$check(&super::Fixture::on_postgres());
-            })*
-        }
-        mod on_trino {
-            $(#[test]
-            #[ignore = "needs Trino; scripts/test runs it"]
-            fn $check() {
-                super::$check(&super::Fixture::on_trino());
-            })*
-        }
+        test_on!(on_sqlite, #[doc = "It needs no server."], $($check,)*);
+        test_on!(on_postgres, #[ignore = "needs a server; scripts/test runs it"], $($check,)*);
+        test_on!(on_mysql, #[ignore = "needs MySQL; scripts/test runs it"], $($check,)*);
+        test_on!(on_mariadb, #[ignore = "needs MariaDB; scripts/test runs it"], $($check,)*);
+        test_on!(on_duckdb, #[ignore = "needs DuckDB; scripts/test runs it"], $($check,)*);
+        test_on!(on_trino, #[ignore = "needs Trino; scripts/test runs it"], $($check,)*);
     };
 }
 

@@ -7,12 +7,24 @@
 mod address;
 mod backend;
 mod commit;
-#[cfg(all(test, feature = "postgres", feature = "trino"))]
+#[cfg(all(
+    test,
+    feature = "duckdb",
+    feature = "mysql",
+    feature = "postgres",
+    feature = "trino"
+))]
 mod conformance;
+#[cfg(feature = "duckdb")]
+mod duckdb;
+#[cfg(feature = "mysql")]
+mod mysql;
 mod plan;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod row_values;
+#[cfg(any(feature = "duckdb", feature = "mysql", feature = "trino"))]
+mod separate_ledger;
 mod sql;
 mod sqlite;
 mod table;
@@ -34,7 +46,10 @@ use crate::sql::{Query, RowSink};
 pub trait Destination: Catalog + Staging + UserSql + UndoData {
     fn capabilities(&self) -> Capabilities;
 
-    /// Makes the schema changes that can come before the rows. It changes no row.
+    /// Does all that can come before the commit. Another connection sees no row change.
+    ///
+    /// A database with transactions of its own adds the change to those that are prepared already,
+    /// and they are applied together.
     fn prepare<'a>(&self, change: Change<'a>) -> Result<Pending<'a>>;
 
     /// Makes the change atomically. After an error, a separate commit may still take effect.
@@ -43,6 +58,24 @@ pub trait Destination: Catalog + Staging + UserSql + UndoData {
     /// Cancels a separate commit, started or not, and finds out whether it took effect. After
     /// `None`, it never will.
     fn resolve(&self, token: &CommitToken) -> Result<Option<Applied>>;
+
+    /// Undoes the changes that were prepared for a separate commit, and will not be applied.
+    fn abandon(&self) {}
+
+    /// Lets go of whatever would keep another program out of the database, until the next use.
+    fn release(&self) {}
+}
+
+/// Which transactions a database has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Transactions {
+    /// It holds the ledger, so any number of changes commit together with their records.
+    SharedWithLedger,
+    /// Several changes can commit together, as one [`SeparateCommit`].
+    #[cfg_attr(not(any(feature = "duckdb", feature = "mysql")), expect(dead_code))]
+    Own,
+    /// Each statement is a [`SeparateCommit`].
+    None,
 }
 
 /// What the engine needs to know of a kind of database.
@@ -50,13 +83,17 @@ pub trait Destination: Catalog + Staging + UserSql + UndoData {
 pub struct Capabilities {
     /// The database's name, for messages.
     pub name: &'static str,
-    /// Whether its changes are part of the ledger's transaction, so that several can commit
-    /// together. Otherwise each is a [`SeparateCommit`].
-    pub shares_transaction: bool,
+    pub transactions: Transactions,
     /// The most digits that a decimal can have, if that is fewer than a contract allows.
     pub max_decimal_digits: Option<u16>,
     /// Where it keeps deleted rows that loadgate cannot remove, for messages.
     pub keeps_deleted_rows_in: Option<&'static str>,
+}
+
+impl Capabilities {
+    pub fn shares_transaction(&self) -> bool {
+        self.transactions == Transactions::SharedWithLedger
+    }
 }
 
 /// What tables there are, and how to name them in a query.
@@ -73,6 +110,9 @@ pub trait Catalog {
 
     /// Returns a query of these columns of a table; of all its columns, if none is given.
     fn select(&self, table: &TableName, columns: &[&str]) -> String;
+
+    /// Returns an expression for a value as text, which compares exactly.
+    fn as_text(&self, value: &str) -> String;
 
     /// Returns the highest number in a column, or 0. The rows of the loads `except` do not count.
     fn max_value(&self, table: &TableName, column: &str, except: &[LoadId]) -> Result<u64>;
@@ -165,6 +205,12 @@ pub trait UndoData {
     /// that. The first has the saved rows, if there are any.
     fn undo_tables(&self, _: &Undo) -> Option<[TableName; 2]> {
         None
+    }
+
+    /// Keeps the undo data of a load that is being recorded as published. Until then, a database
+    /// that commits separately counts it among the working tables to drop.
+    fn keep_undo(&self, _: &Undo) -> Result<()> {
+        Ok(())
     }
 
     /// Drops the load's undo data.

@@ -1,6 +1,6 @@
 //! Describes what one load is to do to its table.
 
-use super::table::{Referrer, StoredColumn, TableTraits};
+use super::table::{ExistingTable, Referrer, StoredColumn, TableTraits};
 use crate::config::Partition;
 use crate::model::{Column, ColumnType, LoadId, LoadRows, Renames, TableName, Undo};
 
@@ -133,6 +133,8 @@ pub struct Plan {
     pub secondary_stage: bool,
     /// The rows that a rollback will need are to be saved.
     pub save_undo: bool,
+    /// See [`Undo::attempt`].
+    pub attempt: Option<u32>,
 }
 
 impl Plan {
@@ -238,7 +240,41 @@ impl Plan {
             empty_keys_match: self.empty_keys_match,
             snapshots: None,
             kept_rows: None,
+            attempt: self.attempt,
         })
+    }
+
+    /// Plans to replace all the rows of the `existing` table, and its columns, by those of a draft.
+    pub(super) fn for_draft(
+        &self,
+        mut existing: Option<ExistingTable>,
+        columns: Vec<StoredColumn>,
+    ) -> Self {
+        let mut renames = Vec::new();
+        if let Some(existing) = &mut existing {
+            let old_names = existing.columns.iter().map(|column| column.name.as_str());
+            let new_names = self.renames.apply(old_names);
+            for (column, name) in existing.columns.iter_mut().zip(new_names) {
+                if column.name != name {
+                    renames.push((std::mem::replace(&mut column.name, name.clone()), name));
+                }
+            }
+        }
+        let change_to = |(index, column): (usize, &StoredColumn)| {
+            let Some(old) = existing.as_ref()?.column(&column.name) else {
+                return Some(ColumnChange::Add(index));
+            };
+            let from = old.kind.filter(|_| old.declared != column.declared)?;
+            Some(ColumnChange::Retype(index, from))
+        };
+        Self {
+            create: existing.is_none(),
+            scope: Scope::All,
+            renames: Renames(renames),
+            column_changes: columns.iter().enumerate().filter_map(change_to).collect(),
+            columns: columns.into_iter().map(PlannedColumn::as_stored).collect(),
+            ..self.clone()
+        }
     }
 
     /// Returns the columns as the reader is to fill them.

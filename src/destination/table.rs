@@ -1,6 +1,7 @@
 //! Describes a table as the database has it.
 
 use crate::model::{ColumnLimits, ColumnType, TableName};
+use crate::sql::Row;
 
 #[derive(Clone, Debug, Default)]
 pub struct ExistingTable {
@@ -19,6 +20,29 @@ impl ExistingTable {
                 .find(|column| column.name.to_lowercase() == name.to_lowercase())
         })
     }
+
+    /// Adds one column of a foreign key that points at the table. The row has the schema and the
+    /// name of the key's table, the column's number in the key from 1, its name, and the name of
+    /// the column that it refers to. A key's columns must come together, and in order.
+    pub(super) fn add_referring_column(&mut self, row: &Row) {
+        if row.count(2) == 1 {
+            self.referrers.push(Referrer {
+                table: TableName {
+                    schema: row.optional(0),
+                    name: row.text(1),
+                },
+                columns: Vec::new(),
+                may_cascade_to_hidden_rows: false,
+            });
+        }
+        let named = row.text(4);
+        let ours = self
+            .column(&named)
+            .map_or(named.clone(), |it| it.name.clone());
+        if let Some(referrer) = self.referrers.last_mut() {
+            referrer.columns.push((row.text(3), ours));
+        }
+    }
 }
 
 /// What a table does, or needs, when its rows are changed.
@@ -31,6 +55,10 @@ pub struct TableTraits {
     /// The table is published for logical replication, and allows no update or delete until it has
     /// a replica identity.
     pub lacks_replica_identity: bool,
+    /// A write to the table cannot be rolled back, as in MySQL's MyISAM.
+    pub lacks_transactions: bool,
+    /// The table has foreign keys of its own. It is known only where a rename would lose them.
+    pub has_foreign_keys: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -44,6 +72,9 @@ pub struct StoredColumn {
     /// those values.
     pub kind: Option<ColumnType>,
     pub capacity: ColumnLimits,
+    /// The column's collation, if that may find texts equal that differ, as in letter case. It is
+    /// empty if the database does not name it.
+    pub inexact_collation: Option<String>,
     pub has_default: bool,
     /// The database computes the column, so no load may write it.
     pub generated: bool,

@@ -4,8 +4,8 @@
 
 use jiff::Timestamp;
 
-use super::{AsRead, LoadRecord, MadeTable, SupersedeScope, UndoRecord};
-use crate::model::{CheckFigure, Load, LoadId, Reject, TableName};
+use super::{AsRead, Inputs, LoadRecord, MadeTable, SupersedeScope, UndoRecord};
+use crate::model::{CheckFigure, Load, LoadId, Reject, RowChanges, TableName};
 
 #[derive(Default)]
 pub struct CommitRecord {
@@ -18,8 +18,22 @@ pub enum LedgerChange {
     Published(Box<PublishedLoad>),
     RolledBack(Box<LoadRecord>),
     Replayed(Replayed),
-    /// How many rows the table now has of each load that an erasure took rows from.
-    Erased(Vec<(LoadId, u64)>),
+    Erased(ErasedRows),
+    ProcessRan(ProcessRan),
+}
+
+pub struct ErasedRows {
+    /// How many rows the table now has of each load that the erasure took rows from.
+    pub rows_written: Vec<(LoadId, u64)>,
+    /// Each undo copy that lost rows, with its load's effect as that is now counted.
+    pub undo_copies: Vec<(UndoRecord, Option<RowChanges>)>,
+}
+
+/// A process's SQL has succeeded.
+pub struct ProcessRan {
+    pub process: String,
+    pub run: i64,
+    pub inputs: Inputs,
 }
 
 /// A load, with all that reading it found.
@@ -57,7 +71,9 @@ impl CommitRecord {
         match self.change.as_ref()? {
             LedgerChange::Published(publication) => Some(&publication.reading.record.load),
             LedgerChange::RolledBack(record) => Some(&record.load),
-            LedgerChange::Replayed(_) | LedgerChange::Erased(_) => None,
+            LedgerChange::Replayed(_) | LedgerChange::Erased(_) | LedgerChange::ProcessRan(_) => {
+                None
+            }
         }
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use super::stored::{StoredColumns, to_json};
-use super::{Ledger, LoadRecord, MadeTable, Queue};
+use super::{Engine, Ledger, LoadRecord, MadeTable, Queue};
 use crate::model::{
     ContentHash, DeliveredFile, Erasure, Erasures, LoadId, Objection, Renames, Result, Rewritten,
     RowChanges,
 };
-use crate::sql::{Engine, params};
+use crate::sql::params;
 
 /// The copy that replaces a file from which rows were erased.
 #[derive(Clone)]
@@ -164,7 +164,7 @@ impl Ledger {
     /// Rewrites an SQLite file, whose free pages and log keep the bytes of deleted rows. Returns
     /// false if a reader has kept the log from being emptied.
     pub fn remove_deleted_bytes(&self) -> Result<bool> {
-        if self.sql.engine() != Engine::Sqlite {
+        if self.engine != Engine::Sqlite {
             return Ok(true);
         }
         self.sql.script("VACUUM")?;

@@ -70,7 +70,11 @@ impl Ledger {
 
     /// Removes a working table from the ledger. `name` is qualified and quoted, as in SQL.
     pub fn unregister_working_table(&self, name: &str) -> Result<()> {
-        let unqualified = name.rsplit('.').next().unwrap_or(name).trim_matches('"');
+        let unqualified = name
+            .rsplit('.')
+            .next()
+            .unwrap_or(name)
+            .trim_matches(['"', '`']);
         // A draft table is also listed among the tables that loadgate made.
         if unqualified.starts_with("_loadgate_draft") {
             self.sql.execute(

@@ -34,7 +34,9 @@ use std::rc::Rc;
 pub use self::alerts::StoredAlert;
 pub use self::arrival::{Arrived, Doubt, Pushed};
 pub use self::browse::{LoadFilter, Slice, Window};
-pub use self::commit_record::{CommitRecord, LedgerChange, PublishedLoad, Replayed, StoredReading};
+pub use self::commit_record::{
+    CommitRecord, ErasedRows, LedgerChange, ProcessRan, PublishedLoad, Replayed, StoredReading,
+};
 pub use self::deliveries::DeliveryRecord;
 pub use self::differences::StoredDifference;
 pub use self::earlier_loads::{Previous, RecentLoad};
@@ -54,13 +56,23 @@ pub use self::undo::UndoRecord;
 use crate::model::{Error, Result};
 use crate::sql::Sql;
 
+/// The kinds of database that can hold a ledger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Sqlite,
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+    Postgres,
+}
+
 /// A connection to the database that holds a ledger, or will.
 pub struct LedgerConnection {
+    pub engine: Engine,
     pub sql: Rc<dyn Sql>,
     pub locks: Box<dyn Locks>,
 }
 
 pub struct Ledger {
+    engine: Engine,
     sql: Rc<dyn Sql>,
     locks: Box<dyn Locks>,
     /// Is called with each trace event as it is written.
@@ -69,26 +81,25 @@ pub struct Ledger {
 
 impl Ledger {
     /// Returns the ledger in this database, if it has one.
-    pub fn find(LedgerConnection { sql, locks }: LedgerConnection) -> Result<Option<Self>> {
-        if !migrations::upgrade(&*sql)? {
-            return Ok(None);
-        }
-        Ok(Some(Self {
-            sql,
-            locks,
-            watcher: None,
-        }))
+    pub fn find(connection: LedgerConnection) -> Result<Option<Self>> {
+        let exists = migrations::upgrade(&*connection.sql, connection.engine)?;
+        Ok(exists.then(|| Self::on(connection)))
     }
 
-    pub fn find_or_create(LedgerConnection { sql, locks }: LedgerConnection) -> Result<Self> {
-        if !migrations::upgrade(&*sql)? {
-            migrations::migrate(&*sql)?;
+    pub fn find_or_create(connection: LedgerConnection) -> Result<Self> {
+        if !migrations::upgrade(&*connection.sql, connection.engine)? {
+            migrations::migrate(&*connection.sql, connection.engine)?;
         }
-        Ok(Self {
+        Ok(Self::on(connection))
+    }
+
+    fn on(LedgerConnection { engine, sql, locks }: LedgerConnection) -> Self {
+        Self {
+            engine,
             sql,
             locks,
             watcher: None,
-        })
+        }
     }
 
     /// Takes the lock `name`, and waits for it if need be.

@@ -124,8 +124,10 @@ impl Error {
     /// Returns the error for a setting or a command that needs a cargo feature that this build
     /// lacks.
     #[cfg(not(all(
+        feature = "duckdb",
         feature = "ftp",
         feature = "imap",
+        feature = "mysql",
         feature = "postgres",
         feature = "server",
         feature = "sftp",

@@ -23,6 +23,10 @@ pub struct Undo {
     /// The number of rows that were saved. Ledger format 1 did not record it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept_rows: Option<u64>,
+    /// A random number in the names of the saved rows' tables, in a database that does not hold
+    /// the ledger. It keeps them apart from those of another try, and of another ledger's load.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<u32>,
 }
 
 /// A table's renamed columns, as pairs of old and new name, oldest first.

@@ -94,9 +94,9 @@ impl Runtime {
         let mut process_errors = Vec::new();
         for process in self.config.processes.values().flatten() {
             if process.wants_transaction
-                && let Ok(capabilities) = self.address().map(|address| address.capabilities())
-                && !capabilities.shares_transaction
-                && let Some(error) = process.no_transaction_error(capabilities.name)
+                && let (Ok(address), Some(script)) = (self.address(), &process.spec.sql)
+                && let Some(reason) = address.why_no_transaction(script)
+                && let Some(error) = process.no_transaction_error(&reason)
             {
                 process_errors.push((process.name.clone(), Err(error)));
             }

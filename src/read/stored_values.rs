@@ -2,7 +2,9 @@
 
 use super::values::{Scratch, ValueFormat, ValueParser};
 use crate::config::ColumnSpec;
+use crate::config::Zone;
 use crate::model::{Batch, Cell, Column, ColumnLimits, ColumnType, Span};
+use jiff::tz::TimeZone;
 
 pub struct StoredValues {
     parsers: Vec<ValueParser>,
@@ -20,7 +22,12 @@ impl StoredValues {
                 },
                 capacity: ColumnLimits::default(),
             };
-            ValueParser::new(&column, &ColumnSpec::default(), ValueFormat::PLAIN)
+            // MySQL holds an instant in UTC, with no offset.
+            let spec = ColumnSpec {
+                timezone: (kind == ColumnType::Timestamptz).then_some(Zone(TimeZone::UTC)),
+                ..ColumnSpec::default()
+            };
+            ValueParser::new(&column, &spec, ValueFormat::PLAIN)
         };
         Self {
             parsers: kinds.into_iter().map(parser).collect(),

@@ -2,11 +2,18 @@
 //!
 //! They share one connection where they can, so that a load's record commits with its rows.
 
+#[cfg(feature = "duckdb")]
+pub mod duckdb;
+#[cfg(feature = "mysql")]
+pub mod mysql;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 mod row;
 mod schema;
 pub mod sqlite;
+#[cfg(any(feature = "duckdb", feature = "mysql", feature = "trino"))]
+pub mod values;
+mod watchdog;
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -14,12 +21,6 @@ use std::time::Duration;
 pub use self::row::{FromValue, Row};
 pub use self::schema::InSchema;
 use crate::model::{Error, Result};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Engine {
-    Sqlite,
-    Postgres,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -125,8 +126,6 @@ pub trait RowSink {
 /// A statement with parameters must not contain a name that a user chose, because `$1` in that
 /// name would be taken for a parameter.
 pub trait Sql {
-    fn engine(&self) -> Engine;
-
     /// Returns the schema of loadgate's own tables, if the database has schemas.
     fn schema(&self) -> &str {
         ""
@@ -149,24 +148,69 @@ pub trait Sql {
     /// Starts a transaction that will write.
     fn begin(&self) -> Result<()>;
 
+    fn commit(&self) -> Result<()> {
+        self.script("COMMIT")
+    }
+
+    fn roll_back(&self) -> Result<()> {
+        self.script("ROLLBACK")
+    }
+
+    /// Without savepoints, a statement that fails takes its whole transaction with it.
+    fn has_savepoints(&self) -> bool {
+        true
+    }
+
     /// Returns the number of open transactions and savepoints.
     fn depth(&self) -> &Cell<u32>;
 }
 
 /// Rolls back when it is dropped before the commit, so that even a panic leaves nothing for the
 /// connection's next user to commit.
-struct OpenTransaction<'a> {
+pub struct OpenTransaction<'a> {
     sql: &'a dyn Sql,
     outer_depth: u32,
-    rollback: Option<&'static str>,
+    /// Whether there is still something to commit or to roll back.
+    is_open: bool,
+}
+
+impl<'a> OpenTransaction<'a> {
+    /// Starts a transaction or, if one is open, a savepoint. Without savepoints it joins that one.
+    pub fn begin(sql: &'a dyn Sql) -> Result<Self> {
+        let outer_depth = sql.depth().get();
+        let is_open = outer_depth == 0 || sql.has_savepoints();
+        match outer_depth {
+            0 => sql.begin()?,
+            _ if is_open => sql.script("SAVEPOINT step")?,
+            _ => {}
+        }
+        sql.depth().set(outer_depth + 1);
+        Ok(Self {
+            sql,
+            outer_depth,
+            is_open,
+        })
+    }
+
+    pub fn commit(mut self) -> Result<()> {
+        match self.outer_depth {
+            0 => self.sql.commit()?,
+            _ if self.is_open => self.sql.script("RELEASE SAVEPOINT step")?,
+            _ => {}
+        }
+        self.is_open = false;
+        Ok(())
+    }
 }
 
 impl Drop for OpenTransaction<'_> {
     fn drop(&mut self) {
-        if let Some(rollback) = self.rollback {
-            // This fails if the database has already rolled back, or the connection is lost.
-            let _ = self.sql.script(rollback);
-        }
+        // These fail if the database has already rolled back, or the connection is lost.
+        let _ = match self.outer_depth {
+            _ if !self.is_open => Ok(()),
+            0 => self.sql.roll_back(),
+            _ => self.sql.script("ROLLBACK TO step; RELEASE SAVEPOINT step"),
+        };
         self.sql.depth().set(self.outer_depth);
     }
 }
@@ -174,24 +218,9 @@ impl Drop for OpenTransaction<'_> {
 impl dyn Sql + '_ {
     /// Runs `work` in a transaction, or in a savepoint if a transaction is already open.
     pub fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let depth = self.depth().get();
-        let (commit, rollback) = if depth == 0 {
-            self.begin()?;
-            ("COMMIT", "ROLLBACK")
-        } else {
-            self.script("SAVEPOINT step")?;
-            ("RELEASE step", "ROLLBACK TO step; RELEASE step")
-        };
-        self.depth().set(depth + 1);
-        let mut open = OpenTransaction {
-            sql: self,
-            outer_depth: depth,
-            rollback: Some(rollback),
-        };
+        let open = OpenTransaction::begin(self)?;
         let value = work()?;
-        self.script(commit)?;
-        open.rollback = None;
-        Ok(value)
+        open.commit().map(|()| value)
     }
 
     pub fn first(&self, sql: &str, params: &[Value]) -> Result<Option<Row>> {

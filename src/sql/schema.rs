@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::{Engine, Query, Row, RowSink, Sql, Value, quote};
+use super::{Query, Row, RowSink, Sql, Value, quote};
 use crate::model::Result;
 
 /// A connection that finds loadgate's own tables in one schema. It leaves the search path alone,
@@ -32,10 +32,6 @@ impl InSchema {
 }
 
 impl Sql for InSchema {
-    fn engine(&self) -> Engine {
-        self.sql.engine()
-    }
-
     fn schema(&self) -> &str {
         &self.schema
     }

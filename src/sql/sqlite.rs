@@ -10,7 +10,8 @@ use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags};
 
-use super::{Engine, Query, Row, RowSink, Sql, Value, quote};
+use super::watchdog::with_timeout;
+use super::{Query, Row, RowSink, Sql, Value, quote};
 use crate::model::{Error, Result};
 
 /// How often, and how many times, to retry while another connection holds the write lock. The
@@ -108,24 +109,8 @@ impl Sqlite {
 
     /// Interrupts `work` after `timeout`.
     fn with_timeout<T>(&self, timeout: Option<Duration>, work: impl FnOnce() -> T) -> T {
-        let (done, watched) = crossbeam_channel::bounded::<()>(0);
         let interrupter = self.connection.get_interrupt_handle();
-        std::thread::scope(|scope| {
-            if let Some(mut wait) = timeout {
-                // An interrupt between two statements is lost, so it is repeated.
-                scope.spawn(move || {
-                    while watched
-                        .recv_timeout(wait)
-                        .is_err_and(|error| error.is_timeout())
-                    {
-                        interrupter.interrupt();
-                        wait = BUSY_POLL;
-                    }
-                });
-            }
-            let _done = done;
-            work()
-        })
+        with_timeout(timeout, move || interrupter.interrupt(), work)
     }
 
     /// A statement that starts with `SELECT` cannot write, and a second one is refused.
@@ -219,10 +204,6 @@ fn read_values(row: &rusqlite::Row) -> rusqlite::Result<Vec<Value>> {
 }
 
 impl Sql for Sqlite {
-    fn engine(&self) -> Engine {
-        Engine::Sqlite
-    }
-
     fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
         let changed = self
             .prepare_and_bind(sql, params)

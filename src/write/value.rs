@@ -44,11 +44,11 @@ impl<'a> Value<'a> {
             Some(ColumnType::Time) if is_plain_time(text) => text.parse().ok().map(Self::Time),
             Some(ColumnType::Date | ColumnType::Time) => None,
             Some(ColumnType::Timestamp) => parse_timestamp(text).map(Self::Timestamp),
-            Some(ColumnType::Timestamptz) => text
-                .strip_suffix("+00")
-                .or(text.strip_suffix('Z'))
-                .and_then(parse_timestamp)
-                .map(Self::Instant),
+            // MySQL holds an instant in UTC, with no offset.
+            Some(ColumnType::Timestamptz) => {
+                let in_utc = text.strip_suffix("+00").or(text.strip_suffix('Z'));
+                parse_timestamp(in_utc.unwrap_or(text)).map(Self::Instant)
+            }
         };
         value.unwrap_or(Self::Text(text))
     }

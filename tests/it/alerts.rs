@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_every_database!(
+on_ledger_databases!(
     each_problem_and_each_recovery_is_alerted_once,
     an_alert_survives_a_crash_and_a_channel_that_is_down
 );

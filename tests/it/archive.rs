@@ -48,4 +48,4 @@ fn pruning_keeps_the_files_of_open_loads_and_those_that_a_rollback_needs(site: &
     mentions(site.call("fetch 2", 1).stderr, &["keep_days"]);
 }
 
-on_every_database!(pruning_keeps_the_files_of_open_loads_and_those_that_a_rollback_needs);
+on_ledger_databases!(pruning_keeps_the_files_of_open_loads_and_those_that_a_rollback_needs);

@@ -7,7 +7,7 @@ use crate::support::*;
 on_every_destination!(
     a_held_file_is_not_overtaken_and_a_late_one_is_not_lost,
     a_replay_runs_the_consumers_after_each_file;
-    only_on_databases:
+    with_transactions:
     a_run_by_hand_leaves_the_process_waiting_for_its_late_input,
     a_replay_that_stops_half_way_leaves_the_feed_inconsistent,
 );

@@ -5,7 +5,7 @@ use crate::support::*;
 on_every_destination!(
     a_change_feed_counts_what_it_does_and_can_be_undone,
     a_deletion_may_come_with_a_new_type_and_an_empty_key;
-    only_on_databases:
+    with_transactions:
     a_deletion_never_cascades,
     a_table_with_no_load_id_gets_its_deleted_rows_back,
 );

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_every_database!(
+on_ledger_databases!(
     only_a_published_load_meets_a_deadline,
     only_new_data_meets_a_deadline,
     a_missing_date_is_named_until_it_comes_or_is_waived,

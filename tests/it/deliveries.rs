@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_every_database!(
+on_ledger_databases!(
     a_feed_whose_layout_drifts_loads_under_one_contract,
     an_untouched_file_is_not_read_again_and_a_late_one_is_found,
     the_same_bytes_are_a_duplicate_under_any_name,

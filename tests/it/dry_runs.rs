@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::support::*;
 
-on_every_database!(a_dry_run_predicts_the_run_on_random_backlogs);
+on_every_destination!(; with_transactions: a_dry_run_predicts_the_run_on_random_backlogs);
 
 const CONTRACTS: [(&str, &str); 6] = [
     ("replace", ""),

@@ -6,7 +6,7 @@ on_every_destination!(
     a_person_is_erased_from_all_that_is_kept_and_from_later_files,
     a_history_loses_every_version_of_the_person,
     an_erasure_that_is_killed_at_any_step_is_finished_by_the_next_run;
-    only_on_databases:
+    with_transactions:
     a_rollback_does_not_bring_the_rows_back_in_any_mode,
     a_row_that_another_table_refers_to_stops_the_erasure,
     #[ignore = "needs sqlite3; scripts/test runs it"]

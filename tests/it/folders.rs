@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_every_database!(
+on_ledger_databases!(
     row_numbers_can_be_the_key,
     another_file_can_give_the_columns
 );

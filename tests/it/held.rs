@@ -7,7 +7,7 @@ on_every_destination!(
     an_approval_covers_only_what_the_person_was_told,
     a_discarded_file_unblocks_the_next_and_loads_only_if_asked,
     a_hold_can_reset_the_table_to_the_last_good_load;
-    only_on_databases:
+    with_transactions:
     rolling_back_a_correction_opens_the_held_load_again,
 );
 

@@ -8,7 +8,7 @@ use crate::support::*;
 on_every_destination!(
     a_renamed_feed_keeps_its_history,
     content_that_is_in_the_table_is_not_appended_through_another_feed;
-    only_on_databases:
+    with_transactions:
     a_restored_or_copied_inbox_undoes_no_correction,
     compression_hides_neither_a_duplicate_nor_a_grown_file,
 );

@@ -10,7 +10,7 @@ use loadgate::{
 
 use crate::support::*;
 
-on_every_database!(
+on_ledger_databases!(
     a_program_can_decide_on_loads_and_undo_them,
     a_reader_is_loaded_once_under_its_contract,
     the_library_works_from_async_code,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::support::*;
 
-on_every_database!(
+on_ledger_databases!(
     the_history_is_kept_and_gains_reason_codes,
     open_loads_can_be_approved_and_published_ones_undone,
     old_files_are_duplicates_and_replay_reads_them,

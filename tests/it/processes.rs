@@ -10,7 +10,7 @@ on_every_destination!(
     a_backlog_is_consumed_load_by_load,
     a_process_run_records_the_loads_that_arrived_while_it_waited,
     the_trace_records_each_step_and_can_be_filtered;
-    only_on_databases:
+    with_transactions:
     a_failure_changes_nothing_and_blocks_what_follows,
     sql_takes_effect_once_whatever_happens,
 );

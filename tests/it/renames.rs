@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_every_database!(
+on_ledger_databases!(
     a_feed_that_is_renamed_and_given_a_wider_pattern_keeps_its_history,
     deliveries_that_a_restore_lost_are_recovered_under_the_new_name,
     a_renamed_process_does_not_consume_the_last_file_again,

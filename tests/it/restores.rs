@@ -4,7 +4,7 @@ use crate::support::*;
 
 on_every_destination!(
     verify_counts_the_rows_of_each_load;
-    only_on_databases:
+    with_transactions:
     #[ignore = "needs sqlite3; scripts/test runs it"]
     a_restored_database_gets_its_later_files_back,
     #[ignore = "needs sqlite3; scripts/test runs it"]
@@ -142,7 +142,10 @@ fn rollback_refuses_an_undo_copy_that_was_emptied(site: &Site) {
     site.feed("replace", "");
     site.send("a.csv", A, "published");
     site.send("b.csv", B, "published");
-    site.execute("delete from _loadgate_undo_2");
+    site.execute(&format!(
+        "delete from {}",
+        site.database.working_table("_loadgate_undo_2")
+    ));
     mentions(
         site.call("rollback t", 3).stderr,
         &["undo copy of load 2", "should have 2"],

@@ -9,7 +9,7 @@ on_every_destination!(
     a_number_takes_a_new_type_only_if_every_stored_value_fits,
     a_renamed_key_is_held_until_was_names_it,
     a_column_that_was_renamed_in_the_database_is_not_added_again;
-    only_on_databases:
+    with_transactions:
     a_replace_whose_delete_is_skipped_is_held,
     the_value_of_an_ignored_column_is_in_no_reject,
 );

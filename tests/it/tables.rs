@@ -17,7 +17,7 @@ on_every_destination!(
     names_and_values_are_never_run_as_sql,
     the_ledger_can_be_queried,
     feeds_load_in_parallel;
-    only_on_databases:
+    with_transactions:
     replace_keeps_views_and_indexes,
     a_broken_constraint_holds_the_load_and_names_the_row,
     a_load_never_cascades,

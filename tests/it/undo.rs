@@ -16,7 +16,7 @@ on_every_destination!(
     a_rollback_after_a_replay_harms_nothing,
     an_upsert_is_undone_in_place,
     a_widening_to_text_is_rolled_back;
-    only_on_databases:
+    with_transactions:
     a_rollback_never_cascades,
 );
 

@@ -5,7 +5,7 @@ use jiff::civil::date;
 
 use crate::support::*;
 
-on_every_database!(each_kind_of_fault_is_held_and_explained);
+on_ledger_databases!(each_kind_of_fault_is_held_and_explained);
 
 const CONTRACT: &str = "files.pattern = 't_{%Y%m%d}.csv'
     columns = { id = 'integer', amount = 'decimal(12,2)', state = 'text', note = 'text' }";

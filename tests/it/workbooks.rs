@@ -4,7 +4,7 @@ use rust_xlsxwriter::{Format, Formula};
 
 use crate::support::*;
 
-on_every_database!(cells_keep_their_values_whatever_the_contract_says_of_text);
+on_ledger_databases!(cells_keep_their_values_whatever_the_contract_says_of_text);
 
 fn cells_keep_their_values_whatever_the_contract_says_of_text(site: &Site) {
     site.feed(

@@ -85,6 +85,7 @@ pub fn describe(sql: &dyn Sql, table: &str) -> Result<Option<ExistingTable>> {
                 not_null: row.flag(4),
                 ..capacity
             },
+            inexact_collation: None,
             has_default: row.flag(5),
             generated: row.flag(6),
             insert_only: row.flag(7),
@@ -102,6 +103,7 @@ pub fn describe(sql: &dyn Sql, table: &str) -> Result<Option<ExistingTable>> {
         no_side_effects: found.flag(2),
         hides_rows: found.flag(4),
         lacks_replica_identity: found.flag(5),
+        ..TableTraits::default()
     };
     Ok(Some(ExistingTable {
         columns,

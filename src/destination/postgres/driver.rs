@@ -96,6 +96,7 @@ impl Dialect for PostgresDriver {
     fn clauses(&self) -> Clauses {
         Clauses {
             on_conflict: "",
+            table_options: "",
             override_identity: "OVERRIDING SYSTEM VALUE",
             lock_rows: Some("FOR UPDATE OF t"),
             check_constraints: "SET CONSTRAINTS ALL IMMEDIATE",
@@ -162,15 +163,23 @@ impl Driver for PostgresDriver {
         }
     }
 
-    fn working_table_list(&self) -> Option<String> {
+    fn working_table_list(&self) -> Option<WorkingTableList<'_>> {
         if self.staging_schema == TEMPORARY_SCHEMA {
             return None;
         }
         let schema = quote(&self.ledger_schema);
-        Some(format!("{schema}.{}", WorkingTableList::TABLE))
+        Some(WorkingTableList {
+            sql: self.sql(),
+            table: format!("{schema}.{}", WorkingTableList::TABLE),
+        })
     }
 
-    fn create_staged<'a>(&'a self, staged: &str, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>> {
+    fn create_staged<'a>(
+        &'a self,
+        staged: &TableName,
+        plan: &'a Plan,
+    ) -> Result<Box<dyn Sink + 'a>> {
+        let staged = &self.qualified_name(staged);
         let statement = |options| format!("COPY {staged} FROM STDIN (FORMAT binary{options})");
         if plan.create {
             // Frozen rows are there for every snapshot, even one that is older than the table, and

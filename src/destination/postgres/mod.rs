@@ -12,16 +12,16 @@ use std::sync::Arc;
 use self::driver::{PostgresDriver, TEMPORARY_SCHEMA};
 use super::backend::{Access, Backend, BackendConfig, Connected};
 use super::sql::SqlDestination;
-use super::{Capabilities, StoredColumn};
+use super::{Capabilities, StoredColumn, Transactions};
 use crate::config::{Interpolated, TimeSpan};
-use crate::ledger::{LedgerConnection, Worker};
+use crate::ledger::{Engine, LedgerConnection, Worker};
 use crate::model::{ColumnType, Error, Result};
 use crate::sql::postgres::{EscapedText, Pool, Postgres, Target};
 use crate::sql::{InSchema, Sql, params};
 
 pub const CAPABILITIES: Capabilities = Capabilities {
     name: "PostgreSQL",
-    shares_transaction: true,
+    transactions: Transactions::SharedWithLedger,
     keeps_deleted_rows_in: Some(
         "PostgreSQL's logs and replicas, and its files until a VACUUM FULL",
     ),
@@ -94,7 +94,11 @@ impl Backend for Server {
         let locks = Box::new(self.worker.locks(ledger.clone()));
         Ok((
             Box::new(SqlDestination::new(driver)),
-            LedgerConnection { sql: ledger, locks },
+            LedgerConnection {
+                engine: Engine::Postgres,
+                sql: ledger,
+                locks,
+            },
         ))
     }
 

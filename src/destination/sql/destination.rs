@@ -3,12 +3,13 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use super::driver::Driver;
+use super::draft::Draft;
+use super::driver::{Driver, OwnTransactions};
 use super::publish::PlanRunner;
 use super::text::{self, joined};
 use super::undo::Rollback;
 use super::working_tables::UndoTables;
-use super::working_tables::{WorkingTableList, drop_or_list, unlist};
+use super::working_tables::{drop_or_list, unique_table, unlist};
 use crate::destination::RowValues;
 use crate::destination::{
     Applied, Capabilities, Catalog, Change, CommitToken, Destination, ExistingTable, Pending, Plan,
@@ -18,11 +19,15 @@ use crate::model::ErrorKind;
 use crate::model::{Error, LoadId, Renames, Result, RowChanges, Sink, TableName, Undo};
 use crate::sql::{Query, RowSink};
 
-/// A destination whose changes are part of the ledger's transaction.
-pub struct SqlDestination<D> {
-    driver: D,
-    /// The tables in which rows are staged while an earlier try's table is still being read.
+/// A destination that changes its tables in transactions: the ledger's, or its own.
+pub struct SqlDestination<D: Driver> {
+    pub(super) driver: D,
+    /// The staged tables whose names have a random part: all of them apart from the ledger, and
+    /// else those that are used while an earlier try's table is still being read.
     substitutes: RefCell<HashMap<(LoadId, StageKind), TableName>>,
+    pub(super) drafts: RefCell<HashMap<TableName, Draft>>,
+    /// The id of the separate commit whose transaction is open.
+    pub(super) open_commit: RefCell<Option<String>>,
 }
 
 impl<D: Driver> SqlDestination<D> {
@@ -30,22 +35,24 @@ impl<D: Driver> SqlDestination<D> {
         Self {
             driver,
             substitutes: RefCell::default(),
+            drafts: RefCell::default(),
+            open_commit: RefCell::default(),
         }
     }
 
-    fn runner<'a>(&'a self, plan: &'a Plan) -> PlanRunner<'a> {
+    pub(super) fn runner<'a>(&'a self, plan: &'a Plan) -> PlanRunner<'a> {
         let staged = self.staged_table(plan.load, plan.stage_kind());
         PlanRunner::new(&self.driver, plan, staged)
     }
 
-    fn stage_with_suffix(&self, load: LoadId, kind: StageKind, suffix: &str) -> TableName {
-        let name = format!("{}_{load}{suffix}", kind.table_prefix());
+    fn usual_staged_table(&self, load: LoadId, kind: StageKind) -> TableName {
+        let name = format!("{}_{load}", kind.table_prefix());
         self.driver.working_table(&name)
     }
 
     fn staged_table(&self, load: LoadId, kind: StageKind) -> TableName {
         let substitute = self.substitutes.borrow().get(&(load, kind)).cloned();
-        substitute.unwrap_or_else(|| self.stage_with_suffix(load, kind, ""))
+        substitute.unwrap_or_else(|| self.usual_staged_table(load, kind))
     }
 
     fn erase(&self, table: &TableName, rows: &[RowValues]) -> Result<u64> {
@@ -58,8 +65,8 @@ impl<D: Driver> SqlDestination<D> {
             ..Plan::default()
         };
         let runner = self.runner(&plan);
-        runner.check_rows_are_visible()?;
-        let deleted = runner.delete_where(&RowValues::condition(rows, "t."));
+        runner.check_table_can_be_changed()?;
+        let deleted = runner.delete_where(&RowValues::condition(&self.driver, rows, "t."));
         deleted.map_err(|error| match error.kind() {
             ErrorKind::Refused => Error::refused(format!(
                 "another table refers to a row of {table} that is to be erased"
@@ -69,21 +76,72 @@ impl<D: Driver> SqlDestination<D> {
         })
     }
 
+    /// Makes a change in the open transaction. A plan's schema must have been prepared.
+    pub(super) fn run(&self, change: Change) -> Result<RowChanges> {
+        let mut effect = RowChanges::default();
+        match change {
+            Change::Publish { plan, rows } => effect = self.runner(plan).publish(rows)?,
+            Change::Restore { undo, former } => {
+                Rollback::new(&self.driver, undo).restore(former)?
+            }
+            Change::Erase { table, rows } => effect.deleted = self.erase(table, rows)?,
+            Change::RunSql { sql, timeout } => self.driver.sql().run_user_script(sql, timeout)?,
+            Change::SwapDraft { .. } => return Err(no_separate_commit()),
+        }
+        Ok(effect)
+    }
+
+    pub(super) fn prepare_schema(&self, change: Change) -> Result<()> {
+        match change {
+            Change::Publish { plan, .. } if !plan.create => self.runner(plan).prepare_schema(),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn own_transactions(&self) -> Result<&dyn OwnTransactions> {
+        self.driver
+            .own_transactions()
+            .ok_or_else(no_separate_commit)
+    }
+
     /// Returns whether the staged table's usual name is free again.
     fn drop_staged(&self, load: LoadId, kind: StageKind) -> Result<bool> {
         if let Some(substitute) = self.substitutes.borrow_mut().remove(&(load, kind)) {
             drop_or_list(&self.driver, &substitute, load)?;
         }
         if kind == StageKind::Primary
-            && let Some(list) = WorkingTableList::of(&self.driver)
+            && let Some(list) = self.driver.working_table_list()
         {
             list.release(load)?;
         }
-        drop_or_list(&self.driver, &self.stage_with_suffix(load, kind, ""), load)
+        if self.driver.own_transactions().is_some() {
+            return Ok(false);
+        }
+        drop_or_list(&self.driver, &self.usual_staged_table(load, kind), load)
+    }
+}
+
+fn no_separate_commit() -> Error {
+    Error::failed("this destination changes tables only in the ledger's transaction")
+}
+
+/// Drops what a dry run has staged in tables that would last, since no ledger lists those.
+impl<D: Driver> Drop for SqlDestination<D> {
+    fn drop(&mut self) {
+        self.abandon();
+        if self.driver.own_transactions().is_some() && self.driver.working_table_list().is_none() {
+            for table in self.substitutes.take().values() {
+                let _ = self.driver.try_drop(&self.driver.qualified_name(table));
+            }
+        }
     }
 }
 
 impl<D: Driver> Catalog for SqlDestination<D> {
+    fn check(&self) -> Result<()> {
+        self.driver.sql().query("SELECT 1", &[]).map(drop)
+    }
+
     fn locate(&self, table: &TableName) -> Result<TableName> {
         self.driver.locate(table)
     }
@@ -94,6 +152,10 @@ impl<D: Driver> Catalog for SqlDestination<D> {
 
     fn select(&self, table: &TableName, columns: &[&str]) -> String {
         text::select(&self.driver, table, columns)
+    }
+
+    fn as_text(&self, value: &str) -> String {
+        self.driver.cast_to_text(value)
     }
 
     fn max_value(&self, table: &TableName, column: &str, except: &[LoadId]) -> Result<u64> {
@@ -110,9 +172,15 @@ impl<D: Driver> Staging for SqlDestination<D> {
         if self.drop_staged(load, kind)? {
             unlist(driver, &self.staged_table(load, kind))?;
         } else {
-            let suffix = format!("_{:08x}", fastrand::u32(..));
-            let substitute = self.stage_with_suffix(load, kind, &suffix);
-            if let Some(list) = WorkingTableList::of(driver) {
+            let mut substitute = unique_table(driver, kind.table_prefix(), load);
+            if let Some(list) = driver.working_table_list() {
+                if let Some(own) = driver.own_transactions() {
+                    // It is to be renamed, which may not move it to another schema.
+                    if plan.create {
+                        substitute.schema.clone_from(&plan.table.schema);
+                    }
+                    own.create_schema_of(&substitute)?;
+                }
                 let name = driver.qualified_name(&substitute);
                 list.set(&name, load, kind == StageKind::Primary)?;
             }
@@ -120,18 +188,17 @@ impl<D: Driver> Staging for SqlDestination<D> {
                 .borrow_mut()
                 .insert((load, kind), substitute);
         }
-        let staged = driver.qualified_name(&self.staged_table(load, kind));
-        driver.create_staged(&staged, plan)
+        driver.create_staged(&self.staged_table(load, kind), plan)
     }
 
     fn staged_name(&self, load: LoadId) -> Result<Option<String>> {
-        if let Some(list) = WorkingTableList::of(&self.driver)
+        if let Some(list) = self.driver.working_table_list()
             && let Some(substitute) = list.staged_table_of(load)?
         {
             return Ok(Some(substitute));
         }
         let staged = self.staged_table(load, StageKind::Primary);
-        if self.driver.describe(&staged)?.is_none() {
+        if self.driver.own_transactions().is_some() || self.driver.describe(&staged)?.is_none() {
             return Ok(None);
         }
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
@@ -199,6 +266,10 @@ impl<D: Driver> Staging for SqlDestination<D> {
         let effect = runner.remove_replaced_rows()?;
         Ok((self.driver.insert_in_place(plan)?, effect))
     }
+
+    fn create_draft(&self, load: LoadId, table: &TableName, with_rows: bool) -> Result<TableName> {
+        self.copy_to_draft(load, table, with_rows)
+    }
 }
 
 impl<D: Driver> UserSql for SqlDestination<D> {
@@ -247,8 +318,15 @@ impl<D: Driver> UndoData for SqlDestination<D> {
     }
 
     fn undo_tables(&self, undo: &Undo) -> Option<[TableName; 2]> {
-        let UndoTables { rows, values } = UndoTables::of(&self.driver, undo.load);
+        let UndoTables { rows, values } = UndoTables::of(&self.driver, undo.load, undo.attempt);
         Some([rows, values])
+    }
+
+    fn keep_undo(&self, undo: &Undo) -> Result<()> {
+        if self.driver.own_transactions().is_none() {
+            return Ok(());
+        }
+        Rollback::new(&self.driver, undo).keep_tables()
     }
 
     fn drop_undo(&self, undo: &Undo) -> Result<()> {
@@ -262,43 +340,37 @@ impl<D: Driver> Destination for SqlDestination<D> {
     }
 
     fn prepare<'a>(&self, change: Change<'a>) -> Result<Pending<'a>> {
-        if let Change::Publish { plan, .. } = change
-            && !plan.create
-        {
-            self.runner(plan).prepare_schema()?;
+        if self.driver.own_transactions().is_some() {
+            return self.prepare_separately(change).map(Pending::Separate);
         }
+        self.prepare_schema(change)?;
         Ok(Pending::InTransaction(change))
     }
 
     fn apply(&self, pending: &Pending) -> Result<Applied> {
-        let mut applied = Applied::default();
-        match *pending {
-            Pending::InTransaction(Change::Publish { plan, rows }) => {
-                applied.effect = self.runner(plan).publish(rows)?;
+        let effect = match pending {
+            Pending::InTransaction(change) => self.run(*change)?,
+            Pending::Separate(separate) => {
+                self.commit_separately(&separate.token)?;
+                separate.effect.clone()
             }
-            Pending::InTransaction(Change::Restore { undo, former }) => {
-                Rollback::new(&self.driver, undo).restore(former)?;
-            }
-            Pending::InTransaction(Change::Erase { table, rows }) => {
-                applied.effect.deleted = self.erase(table, rows)?;
-            }
-            Pending::InTransaction(Change::RunSql { sql, timeout }) => {
-                self.driver.sql().run_user_script(sql, timeout)?;
-            }
-            Pending::Nothing => {}
-            Pending::InTransaction(Change::SwapDraft { .. }) | Pending::Separate(_) => {
-                return Err(Error::failed(
-                    "this destination changes tables only in a transaction",
-                ));
-            }
-        }
-        Ok(applied)
+            Pending::Nothing => RowChanges::default(),
+        };
+        Ok(Applied {
+            effect,
+            snapshots: None,
+        })
     }
 
     fn resolve(&self, token: &CommitToken) -> Result<Option<Applied>> {
-        Err(Error::failed(format!(
-            "the query {} was another destination's",
-            token.id
-        )))
+        Ok(self.has_committed(token)?.then(Applied::default))
+    }
+
+    fn abandon(&self) {
+        self.roll_back_open_commit();
+    }
+
+    fn release(&self) {
+        self.driver.release();
     }
 }

@@ -1,6 +1,7 @@
 //! The SQL text that differs between databases.
 
-use crate::destination::PlannedColumn;
+use super::text::joined;
+use crate::destination::{PlannedColumn, StoredColumn};
 use crate::model::TableName;
 
 /// Spells the parts of a statement. It runs nothing, and each default is the most common form.
@@ -16,6 +17,20 @@ pub trait Dialect {
     /// Returns the quoted name that a column has in the table.
     fn column_name(&self, column: &PlannedColumn) -> String {
         self.quote(&column.stored.name)
+    }
+
+    /// Quotes text as a string.
+    fn literal(&self, text: &str) -> String {
+        format!("'{}'", text.replace('\'', "''"))
+    }
+
+    /// Returns what goes inside `IN (...)`, given rows of values such as `(1, 2), (3, 4)`.
+    fn row_list(&self, rows: &str) -> String {
+        format!("VALUES {rows}")
+    }
+
+    fn cast_to_column(&self, value: &str, column: &StoredColumn) -> String {
+        format!("CAST({value} AS {})", column.declared)
     }
 
     fn cast_to_text(&self, value: &str) -> String {
@@ -36,8 +51,24 @@ pub trait Dialect {
         self.column_name(column)
     }
 
-    /// Returns a condition that is true if the two values are equal, or both null.
-    fn null_safe_equals(&self, _column: &PlannedColumn, left: &str, right: &str) -> String {
+    /// Returns a value of the column in a form that equals no other value, whatever its collation.
+    fn exact_value(&self, _column: &PlannedColumn, value: &str) -> String {
+        value.to_owned()
+    }
+
+    /// Returns a condition for a join, that the table's value `left` equals `right`.
+    fn equals(&self, column: &PlannedColumn, left: &str, right: &str) -> String {
+        let [left, right] = [left, right].map(|value| self.exact_value(column, value));
+        format!("{left} = {right}")
+    }
+
+    /// As [`Dialect::equals`], and also true if both values are null.
+    fn null_safe_equals(&self, column: &PlannedColumn, left: &str, right: &str) -> String {
+        let [left, right] = [left, right].map(|value| self.exact_value(column, value));
+        self.is_not_distinct(&left, &right)
+    }
+
+    fn is_not_distinct(&self, left: &str, right: &str) -> String {
         format!("{left} IS NOT DISTINCT FROM {right}")
     }
 
@@ -53,10 +84,26 @@ pub trait Dialect {
         None
     }
 
-    /// Returns a statement that updates `t` from the rows of `s` that meet `condition`.
-    fn update_from(&self, table: &str, set: &str, staged: &str, condition: &str) -> String {
+    /// Returns a statement that updates `t` from the rows of `s` that meet `condition`. `set` has
+    /// each column's name and its new value.
+    fn update_from(
+        &self,
+        table: &str,
+        set: &[(String, String)],
+        staged: &str,
+        condition: &str,
+    ) -> String {
+        let set = joined(
+            set.iter().map(|(name, value)| format!("{name} = {value}")),
+            ", ",
+        );
         let on_conflict = self.clauses().on_conflict;
         format!("UPDATE {on_conflict} {table} AS t SET {set} FROM {staged} AS s WHERE {condition}")
+    }
+
+    /// Returns a statement that deletes the rows of `t` that meet `condition`.
+    fn delete_from(&self, table: &str, condition: &str) -> String {
+        format!("DELETE FROM {table} AS t WHERE {condition}")
     }
 
     /// Returns a statement that drops an index of `table`, if there is one.
@@ -87,6 +134,8 @@ pub struct Clauses {
     pub override_identity: &'static str,
     /// Follows a query of `t`, to lock its rows. It is `None` if there are no other writers.
     pub lock_rows: Option<&'static str>,
+    /// Follows the columns of a new table.
+    pub table_options: &'static str,
     /// A statement that checks the deferred constraints.
     pub check_constraints: &'static str,
 }

@@ -1,6 +1,8 @@
 //! The steps of a load that each SQL database does in its own way.
 
 use super::dialect::Dialect;
+use super::text::rename_column;
+use super::working_tables::WorkingTableList;
 use crate::destination::{Capabilities, ExistingTable, Plan, PlannedColumn};
 use crate::model::{ColumnType, Error, Result, Sink, TableName};
 use crate::sql::Sql;
@@ -28,15 +30,34 @@ pub trait Driver: Dialect {
     /// Returns the full name of one of loadgate's working tables.
     fn working_table(&self, name: &str) -> TableName;
 
-    /// Returns the qualified name of the ledger's list of working tables. Returns `None` if no
-    /// reader can delay a drop, so that no list is needed.
-    fn working_table_list(&self) -> Option<String> {
+    /// Returns the ledger's list of working tables, or `None` if each is dropped at once.
+    fn working_table_list(&self) -> Option<WorkingTableList<'_>> {
         None
+    }
+
+    /// Returns `None` if the database shares the ledger's transaction.
+    fn own_transactions(&self) -> Option<&dyn OwnTransactions> {
+        None
+    }
+
+    /// Creates a working table that has a query's rows. `lock_rows` follows the query.
+    fn create_table_as(&self, table: &str, select: &str, lock_rows: &str) -> Result<()> {
+        self.sql()
+            .script(&format!("CREATE TABLE {table} AS {select} {lock_rows}"))
+    }
+
+    /// Returns every column of `t`, for a query.
+    fn all_columns(&self, _table: &TableName) -> Result<String> {
+        Ok("t.*".to_owned())
     }
 
     /// Creates the table `staged`, and returns a sink that writes to it. The table has a
     /// [`LINE`](crate::destination::LINE), unless it is to become the plan's table.
-    fn create_staged<'a>(&'a self, staged: &str, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>>;
+    fn create_staged<'a>(
+        &'a self,
+        staged: &TableName,
+        plan: &'a Plan,
+    ) -> Result<Box<dyn Sink + 'a>>;
 
     /// Whether [`Driver::insert_in_place`] can write the plan's columns.
     fn can_insert_in_place(&self, _plan: &Plan) -> bool {
@@ -55,6 +76,18 @@ pub trait Driver: Dialect {
     /// Runs a statement that needs an exclusive lock on a table.
     fn alter(&self, statement: &str) -> Result<()>;
 
+    /// Gives columns new names, which may be one another's. Call it in a transaction.
+    fn rename_columns(&self, table: &str, renames: &[(&str, &str)]) -> Result<()> {
+        let temporary = |index| format!("_loadgate_{index}");
+        for (index, (old, _)) in renames.iter().enumerate() {
+            self.alter(&rename_column(self, table, old, &temporary(index)))?;
+        }
+        for (index, (_, new)) in renames.iter().enumerate() {
+            self.alter(&rename_column(self, table, &temporary(index), new))?;
+        }
+        Ok(())
+    }
+
     /// Changes a column's type, and keeps its values.
     fn retype(&self, table: &TableName, column: &PlannedColumn, from: ColumnType) -> Result<()>;
 
@@ -67,6 +100,9 @@ pub trait Driver: Dialect {
     /// table is gone.
     fn try_drop(&self, table: &str) -> Result<bool>;
 
+    /// See [`Destination::release`](crate::destination::Destination::release).
+    fn release(&self) {}
+
     /// Prepares a working table for a user's queries.
     fn prepare_queries(&self, _table: &TableName) -> Result<()> {
         Ok(())
@@ -74,4 +110,32 @@ pub trait Driver: Dialect {
 
     /// Prepares a working table for a join on `columns`.
     fn prepare_join(&self, table: &TableName, columns: &[&str], kind: JoinKind) -> Result<()>;
+}
+
+/// The further steps of a database that commits apart from the ledger.
+///
+/// No table's definition changes in a transaction once that has changed the table's rows. A change
+/// that needs this order is made on a draft, which then takes the table's place.
+pub trait OwnTransactions {
+    /// Whether a statement that defines a table commits the open transaction. Then a new table
+    /// appears, and one with new types takes an old one's place, by `RENAME TABLE`.
+    fn ddl_commits(&self) -> bool;
+
+    /// Creates the schema of a table that is about to be made, if it is missing.
+    fn create_schema_of(&self, table: &TableName) -> Result<()>;
+
+    /// Creates an empty table that takes the rows that `table` takes, and has its defaults.
+    fn copy_definition(&self, table: &TableName, copy: &TableName) -> Result<()>;
+
+    /// Returns a text that changes if the table's rows do.
+    fn checksum(&self, table: &TableName) -> Result<String>;
+
+    /// Whether a column whose type was `from` is declared as it was.
+    fn is_stored_alike(&self, column: &PlannedColumn, from: ColumnType) -> bool;
+
+    /// Gives a table that loadgate made an index on `key` and on no former key, if the database
+    /// needs one. The index need not be unique, since queries check the key.
+    fn index_key(&self, _table: &TableName, _key: &[&str]) -> Result<()> {
+        Ok(())
+    }
 }

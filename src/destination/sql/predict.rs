@@ -116,7 +116,7 @@ impl PlanRunner<'_> {
         let old_name = plan.present_name(index);
         let mut value = old_name.map_or("NULL".to_owned(), |name| self.driver.quote(name));
         if plan.column_changes.iter().any(|it| it.index() == index) {
-            value = format!("CAST({value} AS {})", column.declared);
+            value = self.driver.cast_to_column(&value, column);
         }
         format!("{value} AS {}", self.driver.quote(&column.name))
     }

@@ -6,12 +6,12 @@
 use std::ops::RangeInclusive;
 
 use super::dialect::Clauses;
-use super::driver::{Driver, JoinKind};
-use super::key_index::{create_key_index, drop_key_index};
+use super::driver::{Driver, JoinKind, OwnTransactions};
+use super::key_index::drop_key_index;
 use super::text::{add_column, joined, load_list, name_list, rename_column};
 use super::text::{is_deletion, is_unchanged};
 use super::undo::UNCHANGED;
-use super::working_tables::drop_or_list;
+use super::working_tables::{drop_or_list, list_before_creating, unique_table};
 use crate::destination::{ColumnChange, LINE, LOAD_ID, Plan, PlannedColumn, Scope};
 use crate::model::{ErrorKind, Result, RowChanges, TableName};
 use crate::sql::Sql;
@@ -27,7 +27,7 @@ pub struct PlanRunner<'a> {
     pub table: String,
     /// The qualified name of `staged_table`.
     pub staged: String,
-    staged_table: TableName,
+    pub staged_table: TableName,
     /// The table whose values say which rows are in a [`Scope::By`].
     pub scope_source: String,
 }
@@ -57,13 +57,10 @@ impl<'a> PlanRunner<'a> {
         if plan.create {
             self.driver.promote_staged(&self.staged_table, plan)?;
             self.index_key()?;
-            return Ok(RowChanges {
-                inserted: rows,
-                cleared: plan.scope == Scope::All,
-                ..RowChanges::default()
-            });
+            return Ok(self.effect_of_creating(rows));
         }
         let removed = self.remove_replaced_rows()?;
+        self.check_keys_are_new()?;
         let unchanged = self.count_unchanged()?;
         let Written { inserted, updated } = match self.sql.transaction(|| self.write(None)) {
             Err(error) if error.kind() == ErrorKind::Held => {
@@ -84,6 +81,14 @@ impl<'a> PlanRunner<'a> {
             unchanged,
             ..removed
         })
+    }
+
+    pub fn effect_of_creating(&self, rows: u64) -> RowChanges {
+        RowChanges {
+            inserted: rows,
+            cleared: self.plan.scope == Scope::All,
+            ..RowChanges::default()
+        }
     }
 
     /// Counts the rows that a merge will leave as they are. Saved rows spare it another join.
@@ -117,7 +122,7 @@ impl<'a> PlanRunner<'a> {
         let delete = match self.plan.scope {
             _ if !self.plan.removes_rows() => return Ok(0),
             Scope::All if to_delete == EVERY_ROW => format!("DELETE FROM {}", self.table),
-            _ => format!("DELETE FROM {} AS t WHERE {to_delete}", self.table),
+            _ => self.driver.delete_from(&self.table, to_delete),
         };
         let deleted = self.sql.execute(&delete, &[])?;
         self.check_rows_are_gone(to_delete)?;
@@ -140,8 +145,9 @@ impl<'a> PlanRunner<'a> {
     fn is_among(&self, indexes: &[usize], from: &str) -> String {
         let driver = self.driver;
         let columns = || self.plan.columns_at(indexes);
-        let stored = columns().map(|column| format!("t.{}", driver.column_name(column)));
-        let staged = columns().map(|column| driver.staged_value(column));
+        let stored =
+            columns().map(|it| driver.exact_value(it, &format!("t.{}", driver.column_name(it))));
+        let staged = columns().map(|it| driver.exact_value(it, &driver.staged_value(it)));
         let (stored, staged) = (joined(stored, ", "), joined(staged, ", "));
         format!("({stored}) IN (SELECT {staged} FROM {from})")
     }
@@ -150,7 +156,7 @@ impl<'a> PlanRunner<'a> {
     pub fn prepare_schema(&self) -> Result<()> {
         let plan = self.plan;
         let driver = self.driver;
-        self.check_rows_are_visible()?;
+        self.check_table_can_be_changed()?;
         if plan.traits.lacks_replica_identity && plan.owned && plan.overwrites() {
             driver.add_replica_identity(&plan.table)?;
         }
@@ -160,17 +166,28 @@ impl<'a> PlanRunner<'a> {
         if plan.index_key {
             drop_key_index(driver, &plan.table)?;
         }
-        // Values that are about to be deleted need no new type, so their columns change later.
-        if !plan.empties_table() {
+        if !self.changes_columns_late() {
             self.change_columns()?;
         }
         Ok(())
     }
 
+    /// Whether the columns change only after the rows are deleted, whose values need no new type.
+    pub fn changes_columns_late(&self) -> bool {
+        let plan = self.plan;
+        let has_new_type = |own: &dyn OwnTransactions| {
+            plan.column_changes.iter().any(|change| match *change {
+                ColumnChange::Retype(at, from) => !own.is_stored_alike(&plan.columns[at], from),
+                ColumnChange::Add(_) => false,
+            })
+        };
+        plan.empties_table() && self.driver.own_transactions().is_none_or(has_new_type)
+    }
+
     /// Deletes the rows that the load replaces, and changes the columns if that emptied the table.
     pub fn remove_replaced_rows(&self) -> Result<RowChanges> {
         let effect = self.with_scope(|in_scope| self.delete_in_scope(in_scope))?;
-        if self.plan.empties_table() {
+        if self.changes_columns_late() {
             self.change_columns()?;
         }
         Ok(effect)
@@ -186,17 +203,10 @@ impl<'a> PlanRunner<'a> {
                 ColumnChange::Retype(_, from) => driver.retype(&plan.table, column, from)?,
             }
         }
-        Ok(())
+        self.index_key_early(&plan.table)
     }
 
-    fn index_key(&self) -> Result<()> {
-        if !self.plan.index_key {
-            return Ok(());
-        }
-        create_key_index(self.driver, &self.plan.table, &self.names(&self.plan.key))
-    }
-
-    fn names(&self, indexes: &[usize]) -> Vec<&'a str> {
+    pub fn names(&self, indexes: &[usize]) -> Vec<&'a str> {
         let columns = self.plan.columns_at(indexes);
         columns.map(|column| column.stored.name.as_str()).collect()
     }
@@ -209,7 +219,7 @@ impl<'a> PlanRunner<'a> {
             if nulls_match && !column.column.capacity.not_null {
                 self.driver.null_safe_equals(column, &stored, &staged)
             } else {
-                format!("{stored} = {staged}")
+                self.driver.equals(column, &stored, &staged)
             }
         };
         joined(self.plan.columns_at(indexes).map(same), " AND ")
@@ -228,18 +238,27 @@ impl<'a> PlanRunner<'a> {
             Scope::By(by) => by,
         };
         let driver = self.driver;
-        let values_table = driver.working_table(&format!("_loadgate_by_{}", self.plan.load));
+        let load = self.plan.load;
+        let values_table = unique_table(driver, "_loadgate_by", load);
         let values = driver.qualified_name(&values_table);
         let names = self.names(by);
-        self.sql.script(&format!(
-            "CREATE TABLE {values} AS SELECT DISTINCT {} FROM {}",
+        let select = format!(
+            "SELECT DISTINCT {} FROM {}",
             name_list(driver, &names),
             self.scope_source
-        ))?;
-        driver.prepare_join(&values_table, &names, JoinKind::Lookup)?;
-        let result = work(&self.has_values_in(&values, by)?)?;
+        );
+        list_before_creating(driver, &values_table, load)?;
+        driver.create_table_as(&values, &select, "")?;
+        let result = driver
+            .prepare_join(&values_table, &names, JoinKind::Lookup)
+            .and_then(|()| work(&self.has_values_in(&values, by)?));
+        if driver.own_transactions().is_some() {
+            let dropped = drop_or_list(driver, &values_table, load);
+            return result.and_then(|value| dropped.map(|_| value));
+        }
+        let value = result?;
         self.sql.script(&format!("DROP TABLE {values}"))?;
-        Ok(result)
+        Ok(value)
     }
 
     /// Returns a condition on `t` that its columns `by` equal a row of the table `values`.
@@ -346,10 +365,10 @@ impl<'a> PlanRunner<'a> {
             );
             return Ok(self.sql.number(&count, &[])? as u64);
         }
-        let assign = |(name, value)| format!("{name} = {value}");
-        let set = joined(assignments.into_iter().map(assign), ", ");
         let condition = format!("{same_key} AND {wanted}");
-        let update = self.driver.update_from(table, &set, staged, &condition);
+        let update = self
+            .driver
+            .update_from(table, &assignments, staged, &condition);
         self.sql.execute(&update, &[])
     }
 

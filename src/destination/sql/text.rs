@@ -29,7 +29,12 @@ pub fn column_definitions(
     joined(plan.columns.iter().map(definition), ", ")
 }
 
-pub fn rename_column(dialect: &dyn Dialect, table: &str, old: &str, new: &str) -> String {
+pub fn rename_column(
+    dialect: &(impl Dialect + ?Sized),
+    table: &str,
+    old: &str,
+    new: &str,
+) -> String {
     let old = dialect.quote(old);
     let new = dialect.quote(new);
     format!("ALTER TABLE {table} RENAME COLUMN {old} TO {new}")
@@ -83,7 +88,8 @@ pub fn is_unchanged(dialect: &dyn Dialect, plan: &Plan) -> String {
         if matches!(column.stored.kind, None | Some(ColumnType::Json)) {
             sides = sides.map(|side| dialect.cast_to_text(&side));
         }
-        sides.join(" IS NOT DISTINCT FROM ")
+        let [left, right] = sides.map(|side| dialect.exact_value(column, &side));
+        dialect.is_not_distinct(&left, &right)
     };
     let data = plan.data_columns();
     let is_written = format!("NOT ({})", is_deletion(plan));

@@ -1,11 +1,11 @@
 //! Saves the rows that a load removes or changes, and restores them in a rollback.
 
 use super::driver::Driver;
-use super::key_index::{create_key_index, drop_key_index};
+use super::key_index::{check_key_is_unique, create_key_index, drop_key_index};
 use super::publish::PlanRunner;
 use super::text::is_unchanged;
-use super::text::{joined, name_list, rename_column};
-use super::working_tables::{UndoTables, drop_or_list, unlist};
+use super::text::{joined, name_list};
+use super::working_tables::{UndoTables, drop_or_list, list_before_creating, unlist};
 use crate::destination::{ExistingTable, FormerSchema, LOAD_ID, Plan, PlannedColumn, Scope};
 use crate::model::{Error, ErrorKind, LoadRows, Renames, Result, TableName, Undo};
 
@@ -40,7 +40,7 @@ impl PlanRunner<'_> {
     /// Returns a table or a subquery with the load id of each row that the load overwrites.
     pub fn overwritten_rows(&self, in_scope: &str) -> String {
         if self.plan.save_undo {
-            let saved = UndoTables::of(self.driver, self.plan.load).rows;
+            let saved = UndoTables::of(self.driver, self.plan.load, self.plan.attempt).rows;
             return self.driver.qualified_name(&saved);
         }
         let selects = self.select_overwritten(&format!("t.{LOAD_ID}"), in_scope);
@@ -52,7 +52,7 @@ impl PlanRunner<'_> {
         let Self {
             plan, sql, driver, ..
         } = *self;
-        let tables = UndoTables::of(driver, plan.load);
+        let tables = UndoTables::of(driver, plan.load, plan.attempt);
         let rows = driver.qualified_name(&tables.rows);
         let values = driver.qualified_name(&tables.values);
         if plan.secondary_stage {
@@ -62,32 +62,32 @@ impl PlanRunner<'_> {
                 unlist(driver, table)?;
             }
         }
-        let mut columns = "t.*".to_owned();
+        if let Some(identifying) = plan.identifying_columns() {
+            let value = |column| {
+                let name = driver.column_name(column);
+                format!("{} AS {name}", driver.staged_value(column))
+            };
+            let columns = joined(plan.columns_at(identifying).map(value), ", ");
+            let select = format!("SELECT DISTINCT {columns} FROM {} AS s", self.staged);
+            list_before_creating(driver, &tables.values, plan.load)?;
+            driver.create_table_as(&values, &select, "")?;
+        }
+        let mut columns = driver.all_columns(&plan.table)?;
         if plan.merge && plan.scope == Scope::Nothing {
             columns += &format!(", ({}) AS {UNCHANGED}", is_unchanged(driver, plan));
         }
         let selects = self.select_overwritten(&columns, in_scope);
-        if !selects.is_empty() {
-            // Without the lock, another session's change between the copy and the update is lost.
-            let lock_rows = match plan.scope {
-                Scope::Nothing => driver.clauses().lock_rows.unwrap_or(""),
-                _ => "",
-            };
-            let select = selects.join(" UNION ALL ");
-            sql.script(&format!("CREATE TABLE {rows} AS {select} {lock_rows}"))?;
-        }
-        let Some(identifying) = plan.identifying_columns() else {
+        if selects.is_empty() {
             return Ok(());
+        }
+        // Without the lock, another session's change between the copy and the update is lost. This
+        // table is made last, since making a table may end the transaction, and so the lock.
+        let lock_rows = match plan.scope {
+            Scope::Nothing => driver.clauses().lock_rows.unwrap_or(""),
+            _ => "",
         };
-        let value = |column| {
-            let name = driver.column_name(column);
-            format!("{} AS {name}", driver.staged_value(column))
-        };
-        let columns = joined(plan.columns_at(identifying).map(value), ", ");
-        sql.script(&format!(
-            "CREATE TABLE {values} AS SELECT DISTINCT {columns} FROM {} AS s",
-            self.staged
-        ))
+        list_before_creating(driver, &tables.rows, plan.load)?;
+        driver.create_table_as(&rows, &selects.join(" UNION ALL "), lock_rows)
     }
 }
 
@@ -102,7 +102,7 @@ pub struct Rollback<'a> {
 
 impl<'a> Rollback<'a> {
     pub fn new(driver: &'a dyn Driver, undo: &'a Undo) -> Self {
-        let tables = UndoTables::of(driver, undo.load);
+        let tables = UndoTables::of(driver, undo.load, undo.attempt);
         Self {
             driver,
             undo,
@@ -120,16 +120,16 @@ impl<'a> Rollback<'a> {
         let saved = driver.describe(&self.tables.rows)?.unwrap_or_default();
         let old_names = saved.columns.iter().map(|column| column.name.as_str());
         let new_names = renames.apply(old_names.clone());
-        // Two columns may have swapped names, so each gets a temporary name first.
-        let mut second_steps = Vec::new();
-        for (index, (old, new)) in old_names.zip(&new_names).enumerate() {
-            if old != new {
-                let temporary = format!("_loadgate_{index}");
-                driver.alter(&rename_column(driver, &self.saved, old, &temporary))?;
-                second_steps.push(rename_column(driver, &self.saved, &temporary, new));
-            }
+        let pairs = old_names.zip(new_names.iter().map(String::as_str));
+        let changed: Vec<_> = pairs.filter(|(old, new)| old != new).collect();
+        if changed.is_empty() {
+            return Ok(());
         }
-        second_steps.iter().try_for_each(|step| driver.alter(step))
+        let rename = || driver.rename_columns(&self.saved, &changed);
+        match driver.sql().depth().get() {
+            0 => driver.sql().transaction(rename),
+            _ => rename(),
+        }
     }
 
     pub fn count_saved_rows(&self) -> Result<Option<u64>> {
@@ -246,8 +246,13 @@ impl<'a> Rollback<'a> {
             let mut retypes = former.retypes.iter();
             retypes.try_for_each(|(column, from)| driver.retype(&undo.table, column, *from))
         };
+        let key: Vec<_> = former.key.iter().flatten().map(String::as_str).collect();
+        self.runner(&plan).check_table_can_be_changed()?;
         if former.key.is_some() {
             drop_key_index(driver, &undo.table)?;
+            if let Some(own) = driver.own_transactions() {
+                own.index_key(&undo.table, &key)?;
+            }
         }
         self.runner(&plan)
             .remove_replaced_rows()
@@ -268,8 +273,22 @@ impl<'a> Rollback<'a> {
         if !has_old_types {
             restore_types()?;
         }
-        let key: Vec<_> = former.key.iter().flatten().map(String::as_str).collect();
+        if former.key.is_none() {
+            self.check_restored_keys(&plan)?;
+        }
         create_key_index(driver, &undo.table, &key)
+    }
+
+    /// Fails if a later load has taken the key of a restored row, where no index would.
+    fn check_restored_keys(&self, plan: &Plan) -> Result<()> {
+        let key: Vec<_> = self.undo.key.iter().map(String::as_str).collect();
+        let is_stored = |name: &&str| plan.columns.iter().any(|it| it.stored.name == *name);
+        let may_repeat = self.undo.kept && !plan.merge && plan.scope != Scope::All;
+        let has_key = plan.owned && !key.is_empty() && key.iter().all(is_stored);
+        if may_repeat && has_key && self.driver.own_transactions().is_some() {
+            check_key_is_unique(self.driver, &plan.table, &key)?;
+        }
+        Ok(())
     }
 
     fn write_saved_rows(&self, plan: &Plan) -> Result<()> {
@@ -282,6 +301,12 @@ impl<'a> Rollback<'a> {
             return Err(runner.missing_rows_error(written, saved)?);
         }
         Ok(())
+    }
+
+    /// Takes the undo tables off the list of those that are to be dropped.
+    pub fn keep_tables(&self) -> Result<()> {
+        unlist(self.driver, &self.tables.rows)?;
+        unlist(self.driver, &self.tables.values)
     }
 
     pub fn drop_tables(&self) -> Result<()> {

@@ -17,11 +17,13 @@ pub struct WorkingTableList<'a> {
 impl<'a> WorkingTableList<'a> {
     pub const TABLE: &'static str = "_loadgate_working";
 
-    pub(super) fn of(driver: &'a dyn Driver) -> Option<Self> {
-        Some(Self {
-            sql: driver.sql(),
-            table: driver.working_table_list()?,
-        })
+    /// Returns the list in a ledger that is apart from the destination.
+    #[cfg(any(feature = "duckdb", feature = "mysql", feature = "trino"))]
+    pub fn in_ledger(sql: &'a dyn Sql) -> Self {
+        Self {
+            sql,
+            table: Self::TABLE.to_owned(),
+        }
     }
 
     /// Lists a table, unless it is listed already.
@@ -59,19 +61,37 @@ impl<'a> WorkingTableList<'a> {
     }
 }
 
-/// Drops a table, or lists it for a later run. Returns whether the table is gone now.
+/// Returns a working table whose name no other try has.
+pub fn unique_table(driver: &dyn Driver, prefix: &str, load: LoadId) -> TableName {
+    driver.working_table(&format!("{prefix}_{load}_{:08x}", fastrand::u32(..)))
+}
+
+/// Prepares for a working table that no rollback of the ledger would remove, by listing it.
+pub fn list_before_creating(driver: &dyn Driver, table: &TableName, load: LoadId) -> Result<()> {
+    if let (Some(own), Some(list)) = (driver.own_transactions(), driver.working_table_list()) {
+        list.set(&driver.qualified_name(table), load, false)?;
+        own.create_schema_of(table)?;
+    }
+    Ok(())
+}
+
+/// Drops a table, or lists it for later. Returns whether the table is gone now.
+///
+/// Apart from the ledger it is always listed, since what makes it useless may not commit.
 pub fn drop_or_list(driver: &dyn Driver, table: &TableName, load: LoadId) -> Result<bool> {
     let name = driver.qualified_name(table);
-    let is_gone = driver.try_drop(&name)?;
-    if !is_gone && let Some(list) = WorkingTableList::of(driver) {
+    let list = driver.working_table_list();
+    let must_wait = list.is_some() && driver.own_transactions().is_some();
+    let is_gone = !must_wait && driver.try_drop(&name)?;
+    if !is_gone && let Some(list) = list {
         list.set(&name, load, false)?;
     }
     Ok(is_gone)
 }
 
-/// Takes a table off the list, because its name is about to be used again.
+/// Takes a table off the list, because it is to stay, or its name is about to be used again.
 pub fn unlist(driver: &dyn Driver, table: &TableName) -> Result<()> {
-    if let Some(list) = WorkingTableList::of(driver) {
+    if let Some(list) = driver.working_table_list() {
         let delete = format!("DELETE FROM {} WHERE name = $1", list.table);
         list.sql
             .execute(&delete, params![driver.qualified_name(table)])?;
@@ -88,10 +108,11 @@ pub struct UndoTables {
 }
 
 impl UndoTables {
-    pub fn of(driver: &dyn Driver, load: LoadId) -> Self {
+    pub fn of(driver: &dyn Driver, load: LoadId, attempt: Option<u32>) -> Self {
+        let suffix = attempt.map_or(String::new(), |attempt| format!("_{attempt:08x}"));
         Self {
-            rows: driver.working_table(&format!("_loadgate_undo_{load}")),
-            values: driver.working_table(&format!("_loadgate_undo_{load}_values")),
+            rows: driver.working_table(&format!("_loadgate_undo_{load}{suffix}")),
+            values: driver.working_table(&format!("_loadgate_undo_{load}_values{suffix}")),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Checks that a table took a load's rows unchanged, and finds the row at fault if it did not.
 
+use std::ops::RangeInclusive;
+
 use super::publish::PlanRunner;
 use super::text::is_deletion;
 use super::text::joined;
@@ -8,8 +10,16 @@ use crate::model::wording::{NOT_APPROVABLE, count, list, quoted};
 use crate::model::{Error, ErrorKind, Position, Result};
 
 impl PlanRunner<'_> {
-    /// Rows that cannot be seen can be neither replaced nor updated.
-    pub fn check_rows_are_visible(&self) -> Result<()> {
+    /// Fails if the change could not be atomic, or would miss rows that loadgate cannot see.
+    pub fn check_table_can_be_changed(&self) -> Result<()> {
+        if self.plan.traits.lacks_transactions {
+            let table = &self.plan.table;
+            let message = format!(
+                "the table {table} has no transactions, so a load that failed would leave it half changed"
+            );
+            return Err(Error::config(message)
+                .with_hint(format!("run ALTER TABLE {table} ENGINE = InnoDB")));
+        }
         if !(self.plan.traits.hides_rows && self.plan.overwrites()) {
             return Ok(());
         }
@@ -86,10 +96,38 @@ impl PlanRunner<'_> {
         })
     }
 
+    /// Starts the transaction anew if an error may have ended it. Returns whether it did.
+    fn restart_if_aborted(&self) -> Result<bool> {
+        let is_aborted = !self.sql.has_savepoints() && self.sql.depth().get() > 0;
+        if is_aborted {
+            self.sql.roll_back()?;
+            self.sql.begin()?;
+        }
+        Ok(is_aborted)
+    }
+
+    /// Writes the rows at some positions, once those before them are written.
+    fn try_rows(&self, positions: RangeInclusive<u64>) -> Result<()> {
+        if !self.restart_if_aborted()? {
+            return self
+                .sql
+                .transaction(|| self.write(Some(positions)).map(drop));
+        }
+        let plan = Plan {
+            save_undo: false,
+            ..self.plan.clone()
+        };
+        let runner = PlanRunner::new(self.driver, &plan, self.staged_table.clone());
+        runner.prepare_schema()?;
+        runner.remove_replaced_rows()?;
+        runner.write(Some(0..=*positions.end())).map(drop)
+    }
+
     /// Returns an error that names the first row that the database rejects, which it finds by
     /// bisection. The rows that it writes are rolled back with the transaction.
     pub fn find_rejected_row(&self, error: Error) -> Result<Error> {
         let staged = &self.staged;
+        self.restart_if_aborted()?;
         let bounds = self.sql.first(
             &format!("SELECT min({LINE}), max({LINE}) FROM {staged}"),
             &[],
@@ -97,17 +135,18 @@ impl PlanRunner<'_> {
         let (mut low, mut high) = bounds.map_or((0, 0), |row| (row.count(0), row.count(1)));
         let error = loop {
             let middle = low + (high - low) / 2;
-            match self.sql.transaction(|| self.write(Some(low..=middle))) {
+            match self.try_rows(low..=middle) {
                 // No single row is at fault.
-                Ok(_) if middle == high => {
+                Ok(()) if middle == high => {
                     return Ok(error.at("the table does not take these rows"));
                 }
-                Ok(_) => low = middle + 1,
+                Ok(()) => low = middle + 1,
                 Err(error) if error.kind() != ErrorKind::Held => return Err(error),
                 Err(error) if low == middle => break error,
                 Err(_) => high = middle,
             }
         };
+        self.restart_if_aborted()?;
         let shown: Vec<_> = if self.plan.key.is_empty() {
             self.plan.columns.iter().take(4).collect()
         } else {

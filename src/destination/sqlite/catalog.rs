@@ -1,8 +1,8 @@
 //! What SQLite's catalog says of a table.
 
 use super::types::stored;
-use crate::destination::{ExistingTable, Referrer};
-use crate::model::{Error, Result, TableName};
+use crate::destination::ExistingTable;
+use crate::model::{Error, Result};
 use crate::sql::{Row, Sql, params};
 
 pub fn describe(sql: &dyn Sql, table: &str) -> Result<Option<ExistingTable>> {
@@ -25,8 +25,7 @@ pub fn describe(sql: &dyn Sql, table: &str) -> Result<Option<ExistingTable>> {
         "SELECT name, type, \"notnull\", dflt_value, pk, hidden FROM pragma_table_xinfo($1)",
         params![table],
     )?;
-    let mut primary: Vec<&Row> = rows.iter().filter(|row| row.flag(4)).collect();
-    primary.sort_by_key(|row| row.count(4));
+    let primary_columns = rows.iter().filter(|row| row.flag(4)).count();
     let is_strict = sql.number("SELECT strict FROM pragma_table_list($1)", params![table])? > 0;
     let column = |row: &Row| {
         // In a strict table, ANY keeps each value as it comes. Elsewhere it is an unknown type.
@@ -37,7 +36,7 @@ pub fn describe(sql: &dyn Sql, table: &str) -> Result<Option<ExistingTable>> {
             row.text(1)
         });
         let is_rowid =
-            row.flag(4) && primary.len() == 1 && row.text(1).eq_ignore_ascii_case("integer");
+            row.flag(4) && primary_columns == 1 && row.text(1).eq_ignore_ascii_case("integer");
         column.name = row.text(0);
         // A null in a rowid column would be given a number that the file never had.
         column.capacity.not_null = row.flag(2) || is_rowid;
@@ -54,37 +53,15 @@ pub fn describe(sql: &dyn Sql, table: &str) -> Result<Option<ExistingTable>> {
         WHERE type = 'trigger' AND tbl_name = $1 COLLATE NOCASE";
     existing.traits.no_side_effects = sql.number(triggers, params![table])? == 0;
 
-    let keys = sql.query(
-        "SELECT m.name, k.seq, k.\"from\", k.\"to\"
+    // A foreign key that names no columns refers to the primary key.
+    let keys = "SELECT NULL, m.name, k.seq + 1, k.\"from\", COALESCE(k.\"to\",
+            (SELECT name FROM pragma_table_info($1) WHERE pk = k.seq + 1))
         FROM sqlite_schema AS m JOIN pragma_foreign_key_list(m.name) AS k
         WHERE m.type = 'table' AND instr(upper(m.sql), 'REFERENCES') \
         AND k.\"table\" = $1 COLLATE NOCASE
-        ORDER BY m.name, k.id, k.seq",
-        params![table],
-    )?;
-    for key in keys {
-        let position = key.count(1) as usize;
-        let named = key
-            .optional(3)
-            .or(primary.get(position).map(|row| row.text(0)))
-            .unwrap_or_default();
-        let ours = existing
-            .column(&named)
-            .map_or(named.clone(), |column| column.name.clone());
-        if position == 0 {
-            let table = TableName {
-                schema: None,
-                name: key.text(0),
-            };
-            existing.referrers.push(Referrer {
-                table,
-                columns: Vec::new(),
-                may_cascade_to_hidden_rows: false,
-            });
-        }
-        if let Some(referrer) = existing.referrers.last_mut() {
-            referrer.columns.push((key.text(2), ours));
-        }
+        ORDER BY m.name, k.id, k.seq";
+    for row in sql.query(keys, params![table])? {
+        existing.add_referring_column(&row);
     }
     Ok(Some(existing))
 }

@@ -103,7 +103,12 @@ impl Driver for SqliteDriver {
         }
     }
 
-    fn create_staged<'a>(&'a self, staged: &str, plan: &'a Plan) -> Result<Box<dyn Sink + 'a>> {
+    fn create_staged<'a>(
+        &'a self,
+        staged: &TableName,
+        plan: &'a Plan,
+    ) -> Result<Box<dyn Sink + 'a>> {
+        let staged = &self.qualified_name(staged);
         let sink = insert::InsertSink::new(&self.database, self, staged, plan)?;
         Ok(Box::new(sink))
     }

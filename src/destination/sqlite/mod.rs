@@ -11,31 +11,25 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use self::driver::SqliteDriver;
+use super::address::file_in;
 use super::backend::{Access, Backend, BackendConfig, Connected};
 use super::sql::SqlDestination;
-use super::{Capabilities, StoredColumn};
-use crate::ledger::{FileLocks, LedgerConnection};
+use super::{Capabilities, StoredColumn, Transactions};
+use crate::ledger::{Engine, FileLocks, LedgerConnection};
 use crate::model::{ColumnType, Error, Result};
 use crate::sql::sqlite::Sqlite;
 
 pub const CAPABILITIES: Capabilities = Capabilities {
     name: "SQLite",
-    shares_transaction: true,
+    transactions: Transactions::SharedWithLedger,
     max_decimal_digits: None,
     keeps_deleted_rows_in: None,
 };
 
-/// Returns the path in a URL that names a database file.
-pub fn path_of(url: &str) -> Option<&str> {
-    match url.strip_prefix("sqlite:")? {
-        "" | "//" | ":memory:" => None,
-        path => Some(path.strip_prefix("//").unwrap_or(path)),
-    }
-}
-
 pub fn configure(config: BackendConfig) -> Result<Arc<dyn Backend>> {
     let url = config.url.value(config.vault)?;
-    let path = path_of(&url).ok_or_else(|| Error::config("the URL names no SQLite file"))?;
+    let path =
+        file_in(&url, "sqlite:").ok_or_else(|| Error::config("the URL names no SQLite file"))?;
     Ok(Arc::new(DatabaseFile(config.project.join(path))))
 }
 
@@ -55,15 +49,12 @@ impl Backend for DatabaseFile {
             _ => Sqlite::open(Path::new(""))?,
         });
         let ledger = LedgerConnection {
+            engine: Engine::Sqlite,
             sql: database.clone(),
             locks: Box::new(FileLocks::beside(database.path.clone())),
         };
         let destination = SqlDestination::new(SqliteDriver { database, access });
         Ok((Box::new(destination), ledger))
-    }
-
-    fn max_sessions(&self) -> usize {
-        usize::MAX
     }
 
     fn ledger_file(&self) -> Option<&Path> {

@@ -150,6 +150,10 @@ impl Catalog for Iceberg {
         text::select(self, table, columns)
     }
 
+    fn as_text(&self, value: &str) -> String {
+        self.cast_to_text(value)
+    }
+
     fn max_value(&self, table: &TableName, column: &str, except: &[LoadId]) -> Result<u64> {
         let select = text::select_max(self, table, column, except);
         let [max] = self.trino().query_integers(&select)?;

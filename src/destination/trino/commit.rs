@@ -33,9 +33,9 @@ impl Destination for Iceberg {
                 Some(statement) => statement,
                 None => return Ok(Pending::Nothing),
             },
-            Change::SwapDraft { draft, plan } => self.queue_swap(draft, plan)?,
+            Change::SwapDraft { draft, plan, .. } => self.queue_swap(draft, plan)?,
             Change::Erase { table, rows } => {
-                let condition = RowValues::condition(rows, "");
+                let condition = RowValues::condition(self, rows, "");
                 let delete = format!(
                     "DELETE FROM {} WHERE {condition}",
                     self.qualified_name(table)

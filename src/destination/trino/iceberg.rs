@@ -48,10 +48,7 @@ impl Iceberg {
     }
 
     pub fn working_tables(&self) -> WorkingTableList<'_> {
-        WorkingTableList {
-            sql: &*self.ledger,
-            table: WorkingTableList::TABLE.to_owned(),
-        }
+        WorkingTableList::in_ledger(&*self.ledger)
     }
 
     pub fn schema_of<'a>(&'a self, table: &'a TableName) -> &'a str {

@@ -12,20 +12,19 @@ mod types;
 mod undo;
 mod user_sql;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use self::files::Location;
 use self::iceberg::{Cluster, Iceberg};
 use super::backend::{Access, Backend, BackendConfig, Connected};
-use super::{Address, Capabilities, StoredColumn};
-use crate::config::{DestinationSettings, Interpolated};
+use super::{Address, Capabilities, StoredColumn, Transactions};
+use crate::config::Interpolated;
 use crate::model::{ColumnType, Error, Result};
 use crate::net::trino::{TrinoClient, TrinoTarget};
 
 pub const CAPABILITIES: Capabilities = Capabilities {
     name: "Trino",
-    shares_transaction: false,
+    transactions: Transactions::None,
     keeps_deleted_rows_in: Some(
         "Iceberg's old snapshots and data files, until `optimize` and `expire_snapshots`, and \
          Trino's query log",
@@ -57,7 +56,9 @@ pub fn configure(config: BackendConfig) -> Result<Arc<dyn Backend>> {
         Some(schema) => schema.value(vault)?,
         None => target.schema.clone(),
     };
-    let ledger = ledger_address(config, &target)?;
+    let ledger = Address::of_separate_ledger(config, |url| {
+        Ok(TrinoTarget::new(url, keys, project, vault)?.identity())
+    })?;
     // Hive would round times to milliseconds.
     let session = format!("{staging_catalog}.timestamp_precision=MICROSECONDS");
     let cluster = Arc::new(Cluster {
@@ -67,44 +68,6 @@ pub fn configure(config: BackendConfig) -> Result<Arc<dyn Backend>> {
         location: Arc::new(location.map_err(|error| error.at("staging_location"))?),
     });
     Ok(Arc::new(TrinoBackend { cluster, ledger }))
-}
-
-/// Returns where the ledger of `target` is, since Trino cannot hold it.
-fn ledger_address(config: BackendConfig, target: &TrinoTarget) -> Result<Address> {
-    let BackendConfig {
-        keys,
-        settings,
-        project,
-        vault,
-        ..
-    } = config;
-    let is_projects_own = keys.url.as_ref().is_some_and(|url| {
-        TrinoTarget::new(url, keys, project, vault)
-            .is_ok_and(|own| own.identity() == target.identity())
-    });
-    if !is_projects_own {
-        // A rehearsal elsewhere has a ledger of its own.
-        let hash = crc32fast::hash(target.identity().as_bytes());
-        let name = format!("rehearsal-{hash:08x}.db");
-        return Ok(Address::local_file(
-            settings.state_folder(project).join(name),
-        ));
-    }
-    let Some(url) = &settings.ledger.url else {
-        return Ok(Address::local_file(
-            project.join(settings.default_database("ledger")),
-        ));
-    };
-    let keys = &DestinationSettings {
-        schema: settings.ledger.schema.clone(),
-        staging_schema: None,
-        ..keys.clone()
-    };
-    Address::parse_ledger(BackendConfig {
-        url,
-        keys,
-        ..config
-    })
 }
 
 struct TrinoBackend {
@@ -119,26 +82,17 @@ impl Backend for TrinoBackend {
 
     /// Connects only to the ledger, so that files are taken in and alerts sent while Trino is down.
     fn connect(self: Arc<Self>, access: Access) -> Result<Connected> {
-        if access == Access::Load
-            && let Some(folder) = self.ledger.ledger_file().and_then(Path::parent)
-        {
-            fs_err::create_dir_all(folder)?;
-        }
-        let (_, ledger) = self.ledger.connect(access)?;
+        let ledger = self.ledger.connect_ledger(access)?;
         let iceberg = Iceberg::new(self.cluster.clone(), ledger.sql.clone(), access);
         Ok((Box::new(iceberg), ledger))
     }
 
-    fn max_sessions(&self) -> usize {
-        self.ledger.max_sessions()
+    fn separate_ledger(&self) -> Option<&Address> {
+        Some(&self.ledger)
     }
 
-    fn ledger_file(&self) -> Option<&Path> {
-        self.ledger.ledger_file()
-    }
-
-    fn ledger_location(&self) -> String {
-        self.ledger.ledger_location()
+    fn why_no_transaction(&self, _: &str) -> Option<String> {
+        Some("in Trino each statement commits by itself".to_owned())
     }
 
     fn native_column(&self, kind: ColumnType) -> StoredColumn {

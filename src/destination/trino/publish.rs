@@ -12,7 +12,7 @@ use crate::destination::{
     Catalog, ColumnChange, LINE, LOAD_ID, Plan, PlannedColumn, Scope, StoredColumn,
 };
 use crate::model::wording::{NOT_APPROVABLE, count};
-use crate::model::{ColumnType, Error, LoadId, Position, Renames, Result, RowChanges, TableName};
+use crate::model::{ColumnType, Error, LoadId, Position, Result, RowChanges, TableName};
 
 /// Returns each column that gets another type, with its present one. In Iceberg, a text's length
 /// is no part of its type.
@@ -231,33 +231,7 @@ impl Iceberg {
                 plan.table
             )));
         }
-        let mut existing = self.describe(&plan.table)?;
-        let mut renames = Vec::new();
-        if let Some(existing) = &mut existing {
-            let old_names = existing.columns.iter().map(|column| column.name.as_str());
-            let new_names = plan.renames.apply(old_names);
-            for (column, name) in existing.columns.iter_mut().zip(new_names) {
-                if column.name != name {
-                    renames.push((std::mem::replace(&mut column.name, name.clone()), name));
-                }
-            }
-        }
-        let columns = self.columns(draft)?;
-        let change_to =
-            |(index, column): (usize, &StoredColumn)| match existing.as_ref()?.column(&column.name)
-            {
-                None => Some(ColumnChange::Add(index)),
-                Some(old) if old.declared == column.declared => None,
-                Some(old) => Some(ColumnChange::Retype(index, old.kind?)),
-            };
-        let plan = Plan {
-            create: existing.is_none(),
-            scope: Scope::All,
-            renames: Renames(renames),
-            column_changes: columns.iter().enumerate().filter_map(change_to).collect(),
-            columns: columns.into_iter().map(PlannedColumn::as_stored).collect(),
-            ..plan.clone()
-        };
+        let plan = plan.for_draft(self.describe(&plan.table)?, self.columns(draft)?);
         let draft = self.qualified_name(draft);
         self.queue_rows(&plan, format!("SELECT * FROM {draft}"))
     }

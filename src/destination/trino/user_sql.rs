@@ -9,6 +9,7 @@ use super::types::{OPEN_DECIMAL, stored};
 use crate::destination::{StoredColumn, UserSql};
 use crate::model::{ColumnType, Error, Result};
 use crate::net::trino::QueryError;
+use crate::sql::values::{float_text, without_trailing_zeros};
 use crate::sql::{Query, RowSink};
 
 /// Matches strings, quoted names, comments and semicolons.
@@ -71,20 +72,11 @@ pub fn user_sql_error(error: QueryError) -> Error {
 
 /// Rewrites a value in the form that the other databases return.
 fn normalize(value: &mut String, column: &StoredColumn) {
-    let trimmed = |text: &str| {
-        if text.contains('.') {
-            text.trim_end_matches('0').trim_end_matches('.').to_owned()
-        } else {
-            text.to_owned()
-        }
-    };
+    let trimmed = |text: &str| without_trailing_zeros(text).to_owned();
     *value = match column.kind {
         Some(ColumnType::Boolean) => value[..1].to_owned(),
         Some(ColumnType::Float) => match value.parse::<f64>() {
-            Ok(number) if number == 0.0 || (1e-4..1e15).contains(&number.abs()) => {
-                number.to_string()
-            }
-            Ok(number) if number.is_finite() => format!("{number:e}"),
+            Ok(number) if number.is_finite() => float_text(number),
             _ => return,
         },
         Some(ColumnType::Time | ColumnType::Timestamp) => trimmed(value),

@@ -13,7 +13,7 @@ pub fn export_contract(
     let capabilities = runtime.address().map(|address| address.capabilities());
     let around = Surroundings {
         zone: &runtime.config.zone,
-        has_ledger_views: capabilities.ok().is_none_or(|it| it.shares_transaction),
+        has_ledger_views: capabilities.ok().is_none_or(|it| it.shares_transaction()),
     };
     export(runtime.config.contract(feed)?, standard, &around)
 }

@@ -35,7 +35,7 @@ fn table_lock_name(table: &TableName) -> String {
     format!("table:{}", table.identity())
 }
 
-/// Takes the one change of a commit.
+/// Takes the changes of a commit: any number if the database has transactions, and else one.
 pub struct Commit<'a> {
     destination: &'a dyn Destination,
     separate: Option<SeparateCommit>,
@@ -48,6 +48,13 @@ impl Commit<'_> {
             Pending::Separate(separate) => Ok(self.separate.insert(separate).effect.clone()),
             pending => Ok(self.destination.apply(&pending)?.effect),
         }
+    }
+}
+
+/// A commit that ends in any other way than by being applied leaves nothing prepared.
+impl Drop for Commit<'_> {
+    fn drop(&mut self) {
+        self.destination.abandon();
     }
 }
 
@@ -72,7 +79,7 @@ impl<'a> Committer<'a> {
 
     /// Returns whether several commits can be made to take effect together.
     pub fn shares_transaction(&self) -> bool {
-        self.destination.capabilities().shares_transaction
+        self.destination.capabilities().shares_transaction()
     }
 
     /// Runs `work` in one transaction, if the destination shares the ledger's.
@@ -142,7 +149,7 @@ impl<'a> Committer<'a> {
             });
         }
         let record = work(&mut commit)?;
-        match commit.separate {
+        match commit.separate.take() {
             Some(separate) => self.commit_separately(lock, separate, record),
             None => self.ledger.transaction(|| {
                 lock.confirm()?;

@@ -4,10 +4,11 @@
 use super::undo_retention::UndoRetention;
 use crate::destination::Destination;
 use crate::engine::monitor::alert_log::AlertLog;
+use crate::engine::processes::run_recorder::RunRecorder;
 use crate::engine::session::Session;
 use crate::ledger::{
-    CommitRecord, Ledger, LedgerChange, LoadRecord, PublishedLoad, Replayed, StoredReading,
-    SupersedeScope, TraceEvent,
+    CommitRecord, ErasedRows, Ledger, LedgerChange, LoadRecord, PublishedLoad, Replayed,
+    StoredReading, SupersedeScope, TraceEvent,
 };
 use crate::model::{Error, LoadId, Result, Snapshots, failpoint};
 use crate::project::Runtime;
@@ -20,6 +21,7 @@ pub struct RecordWriter<'a> {
     ledger: &'a Ledger,
     alert_log: AlertLog<'a>,
     undo_retention: UndoRetention<'a>,
+    run_recorder: RunRecorder<'a>,
 }
 
 impl<'a> RecordWriter<'a> {
@@ -30,6 +32,7 @@ impl<'a> RecordWriter<'a> {
             ledger: &session.ledger,
             alert_log: AlertLog::new(session),
             undo_retention: UndoRetention::new(session),
+            run_recorder: RunRecorder::new(session),
         }
     }
 
@@ -54,11 +57,17 @@ impl<'a> RecordWriter<'a> {
                 self.write_replay(replayed)?;
                 failpoint("replay.written")?;
             }
-            Some(LedgerChange::Erased(rows_written)) => {
-                for &(id, rows) in rows_written {
-                    self.ledger.set_rows_written(id, rows)?;
-                }
+            Some(LedgerChange::Erased(erased)) => {
+                self.write_erasure(erased)?;
                 failpoint("erase.written")?;
+            }
+            Some(LedgerChange::ProcessRan(ran)) => {
+                // Once SQL has committed by itself, it is too late to refuse its record.
+                let can_undo = self.destination.capabilities().shares_transaction();
+                if !self.run_recorder.record_success(ran)? && can_undo {
+                    return Err(Error::failed("another command has already ended this run"));
+                }
+                failpoint("process.receipted")?;
             }
             None => {}
         }
@@ -108,6 +117,7 @@ impl<'a> RecordWriter<'a> {
         let mut undo_record = undo.clone();
         if let Some(undo_record) = &mut undo_record {
             undo_record.undo.snapshots = snapshots;
+            self.destination.keep_undo(&undo_record.undo)?;
         }
         ledger.set_undo_record(record.id(), undo_record.as_ref())?;
         self.undo_retention
@@ -144,6 +154,20 @@ impl<'a> RecordWriter<'a> {
         Ok(())
     }
 
+    fn write_erasure(&self, erased: &ErasedRows) -> Result<()> {
+        for &(id, rows) in &erased.rows_written {
+            self.ledger.set_rows_written(id, rows)?;
+        }
+        for (undo_record, effect) in &erased.undo_copies {
+            let id = undo_record.undo.load;
+            self.ledger.set_undo_record(id, Some(undo_record))?;
+            if let Some(effect) = effect {
+                self.ledger.set_effect(id, effect)?;
+            }
+        }
+        Ok(())
+    }
+
     fn write_replay(&self, replayed: &Replayed) -> Result<()> {
         let ledger = self.ledger;
         for record in &replayed.withdrawn {
@@ -157,7 +181,10 @@ impl<'a> RecordWriter<'a> {
             ledger.mark_replaced(&[old], new)?;
         }
         for (id, undo_record) in &replayed.undo_records {
-            ledger.set_undo_record(*id, undo_record.as_ref())?;
+            match (undo_record, ledger.undo_record(*id)?) {
+                (None, Some(outdated)) => self.undo_retention.drop_undo(&outdated)?,
+                _ => ledger.set_undo_record(*id, undo_record.as_ref())?,
+            }
         }
         for reading in &replayed.readings {
             ledger.save_name_facts(&reading.record)?;

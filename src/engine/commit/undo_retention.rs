@@ -113,7 +113,7 @@ impl<'a> UndoRetention<'a> {
         if let Some(UndoRecord { undo, .. }) = &mut undo_record {
             undo.kept_rows = self.destination.count_saved_rows(undo)?;
         }
-        let fills_alone = self.destination.capabilities().shares_transaction
+        let fills_alone = self.destination.capabilities().shares_transaction()
             && plan.scope == Scope::All
             && (plan.create || plan.traits.no_side_effects);
         if plan.large

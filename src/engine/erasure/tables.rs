@@ -7,8 +7,10 @@ use crate::engine::commit::undo_retention::UndoRetention;
 use crate::engine::commit::{Commit, Committer};
 use crate::engine::load::context::LoadContext;
 use crate::engine::session::Session;
-use crate::ledger::{CommitRecord, Ledger, LedgerChange, LoadRecord, Lock, Queue};
-use crate::model::{ColumnType, Erased, Erasures, LoadId, Result, TableName};
+use crate::ledger::{
+    CommitRecord, ErasedRows, Ledger, LedgerChange, LoadRecord, Lock, Queue, UndoRecord,
+};
+use crate::model::{ColumnType, Erased, Erasures, LoadId, Result, RowChanges, TableName};
 use crate::read::StoredValues;
 use crate::sql::quote;
 
@@ -129,7 +131,7 @@ impl<'a> TableEraser<'a> {
             format!(
                 "{} AS v{at}, {} AS t{at}",
                 quote(name),
-                RowValues::text_of("", name)
+                RowValues::text_of(self.destination, name)
             )
         };
         let items: Vec<_> = names.iter().enumerate().map(item).collect();
@@ -265,8 +267,9 @@ impl<'a> TableEraser<'a> {
             Ok(scan)
         };
         let mut by_load = BTreeMap::new();
+        let mut undo_copies = Vec::new();
         for record in &table.loads {
-            let saved = self.erase_undo(record, history.is_some(), &mut erase)?;
+            let saved = self.erase_undo(record, history.is_some(), &mut erase, &mut undo_copies)?;
             erased.undo_rows += saved.rows;
             for (load, rows) in saved.by_load {
                 *by_load.entry(load).or_default() += rows;
@@ -295,18 +298,21 @@ impl<'a> TableEraser<'a> {
         };
         Ok(CommitRecord {
             schema: made.map(|made| (table.name.clone(), made)),
-            change: Some(LedgerChange::Erased(
-                table.loads.iter().filter_map(rows_left).collect(),
-            )),
+            change: Some(LedgerChange::Erased(ErasedRows {
+                rows_written: table.loads.iter().filter_map(rows_left).collect(),
+                undo_copies,
+            })),
         })
     }
 
-    /// Erases from a load's undo data, or drops it. Returns the saved rows that were erased.
+    /// Erases from a load's undo data, or drops it. Returns the saved rows that were erased, and
+    /// adds the load's new counts to `changed`.
     fn erase_undo(
         &self,
         record: &LoadRecord,
         is_history: bool,
         erase: &mut dyn FnMut(&TableName) -> Result<Scan>,
+        changed: &mut Vec<(UndoRecord, Option<RowChanges>)>,
     ) -> Result<Scan> {
         let Some(mut undo_record) = self.ledger.undo_record(record.id())? else {
             return Ok(Scan::default());
@@ -323,14 +329,11 @@ impl<'a> TableEraser<'a> {
         } else if saved.rows > 0 {
             let kept_rows = &mut undo_record.undo.kept_rows;
             *kept_rows = kept_rows.map(|rows| rows.saturating_sub(saved.rows));
-            self.ledger
-                .set_undo_record(record.id(), Some(&undo_record))?;
-            if let Some(mut effect) = record.effect.clone() {
-                for (load, rows) in &mut effect.overwritten {
-                    *rows = rows.saturating_sub(*saved.by_load.get(&Some(*load)).unwrap_or(&0));
-                }
-                self.ledger.set_effect(record.id(), &effect)?;
+            let mut effect = record.effect.clone();
+            for (load, rows) in effect.iter_mut().flat_map(|it| &mut it.overwritten) {
+                *rows = rows.saturating_sub(*saved.by_load.get(&Some(*load)).unwrap_or(&0));
             }
+            changed.push((undo_record, effect));
         }
         Ok(saved)
     }

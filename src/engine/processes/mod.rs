@@ -4,7 +4,7 @@ mod on_demand;
 mod placement;
 pub mod readiness;
 pub mod remote;
-mod run_recorder;
+pub mod run_recorder;
 mod runner;
 
 pub use self::on_demand::{request_run, run_processes};

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::config::Process;
 use crate::engine::monitor::alert_log::AlertLog;
 use crate::engine::session::Session;
-use crate::ledger::{Inputs, Ledger, Run, RunStatus, TraceEvent};
+use crate::ledger::{Inputs, Ledger, ProcessRan, Run, RunStatus, TraceEvent};
 use crate::model::Result;
 use crate::model::wording::{count, list};
 use crate::project::Runtime;
@@ -93,14 +93,28 @@ impl<'a> RunRecorder<'a> {
         result: Result<()>,
         output: &str,
     ) -> Result<bool> {
-        let name = &process.name;
+        self.end(run, result, output, process.spec.retries.into())
+    }
+
+    /// Records that a run's SQL has committed. Returns false if the run has already ended.
+    pub fn record_success(&self, ran: &ProcessRan) -> Result<bool> {
+        let last = self.ledger.last_run(&ran.process)?;
+        let Some(mut run) = last.filter(|run| run.id == ran.run) else {
+            return Ok(false);
+        };
+        run.inputs.clone_from(&ran.inputs);
+        self.end(&mut run, Ok(()), "", 0)
+    }
+
+    fn end(&self, run: &mut Run, result: Result<()>, output: &str, retries: u32) -> Result<bool> {
+        let name = &run.process.clone();
         let runtime = self.runtime;
         run.tries += 1;
         run.reason = result.err().map(|error| runtime.masked(error).to_string());
         run.claim = None;
         run.status = match run.reason {
             None => RunStatus::Succeeded,
-            Some(_) if run.tries <= process.spec.retries.into() => RunStatus::Running,
+            Some(_) if run.tries <= retries => RunStatus::Running,
             Some(_) => RunStatus::Failed,
         };
         let now = runtime.now();

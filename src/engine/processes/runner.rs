@@ -10,7 +10,9 @@ use crate::destination::{Change, Destination};
 use crate::engine::commit::Committer;
 use crate::engine::session::Session;
 use crate::ledger::{CommitRecord, Inputs, Ledger, Lock, Queue, Run, RunStatus};
-use crate::model::{Error, LoadId, ProcessRun, Report, Result, TableName, failpoint};
+use crate::ledger::{LedgerChange, ProcessRan};
+use crate::model::ReasonCode;
+use crate::model::{LoadId, ProcessRun, Report, Result, TableName, failpoint};
 use crate::net::program::{ProgramCall, ProgramInput};
 use crate::net::{process_variables, retry_delay};
 use crate::project::Runtime;
@@ -144,6 +146,13 @@ impl<'a> ProcessRunner<'a> {
                 Some(script) => self.run_sql(process, script, &mut run, lock),
                 None => self.run_command(process, &run, &mut output),
             };
+            // The run stays open until it is known whether its SQL took effect.
+            if result
+                .as_ref()
+                .is_err_and(|it| it.code() == ReasonCode::CommitInDoubt)
+            {
+                return result.map(|()| run);
+            }
             // This writes nothing if the SQL committed its own record, even if the reply was lost.
             self.ledger.transaction(|| {
                 self.recorder
@@ -175,6 +184,7 @@ impl<'a> ProcessRunner<'a> {
             input: ProgramInput::Lock(&lock_file),
             timeout: process.spec.timeout.0,
         };
+        self.destination.release();
         let result = call.run(output, &mut || true);
         failpoint("process.ran")?;
         result
@@ -194,6 +204,11 @@ impl<'a> ProcessRunner<'a> {
         let sql_lock = self
             .committer
             .lock_named(&queue, queue_lock, "processes:sql".to_owned())?;
+        // Taking that lock may have found that an earlier try had committed.
+        let unfinished = self.recorder.unfinished_run(process)?;
+        if unfinished.is_none_or(|unfinished| unfinished.id != run.id) {
+            return Ok(());
+        }
         let _table_locks = tables
             .iter()
             .map(|table| self.committer.lock_table(&queue, queue_lock, table))
@@ -205,27 +220,32 @@ impl<'a> ProcessRunner<'a> {
         inputs.load_ids.sort_unstable();
         inputs.load_ids.dedup();
         run.inputs = inputs;
-        self.committer.together_if_possible(|| {
-            let mut timeout = process.spec.timeout.0;
-            for sql in &self.destination.split_script(script)? {
-                let started = Instant::now();
-                self.committer.commit(&sql_lock, |commit| {
+        let ran = LedgerChange::ProcessRan(ProcessRan {
+            process: run.process.clone(),
+            run: run.id,
+            inputs: run.inputs.clone(),
+        });
+        let mut timeout = process.spec.timeout.0;
+        let mut commit_piece = |sql: Option<&String>, change| {
+            let started = Instant::now();
+            self.committer.commit(&sql_lock, |commit| {
+                if let Some(sql) = sql {
                     commit.change(Change::RunSql { sql, timeout })?;
-                    Ok(CommitRecord::default())
-                })?;
-                timeout = timeout.saturating_sub(started.elapsed());
-            }
-            self.ledger.transaction(|| {
-                queue_lock.confirm()?;
-                if !self
-                    .recorder
-                    .end_attempt(process, &mut run.clone(), Ok(()), "")?
-                {
-                    return Err(Error::failed("another command has already ended this run"));
                 }
-                failpoint("process.receipted")
-            })
-        })
+                Ok(CommitRecord {
+                    schema: None,
+                    change,
+                })
+            })?;
+            timeout = timeout.saturating_sub(started.elapsed());
+            Ok(())
+        };
+        let mut pieces = self.destination.split_script(script)?;
+        let last = pieces.pop();
+        pieces
+            .iter()
+            .try_for_each(|sql| commit_piece(Some(sql), None))?;
+        commit_piece(last.as_ref(), Some(ran))
     }
 
     /// Returns the tables of the feeds that a process runs after, in the order in which to lock.

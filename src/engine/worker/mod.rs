@@ -152,7 +152,7 @@ impl<'a> QueueWorker<'a> {
                     let superseded = superseded?;
                     has_published |= record.load.status == Status::Published;
                     // With a shared transaction, a load drops its own working tables.
-                    if !self.destination.capabilities().shares_transaction {
+                    if !self.destination.capabilities().shares_transaction() {
                         drop_working_tables();
                     }
                     must_stop = !self.committer.in_doubt(queue)?.is_empty();

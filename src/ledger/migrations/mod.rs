@@ -9,17 +9,20 @@ mod format_1_reasons;
 use jiff::Timestamp;
 use regex::Regex;
 
+use super::Engine;
 use crate::config::secrets::random_bytes;
 use crate::model::{Error, Result, failpoint};
-use crate::sql::{Engine, Sql, params, quote};
+use crate::sql::{Sql, params, quote};
+
+type Step = fn(&dyn Sql, Engine) -> Result<()>;
 
 /// Each step upgrades the ledger by one format. A step that has been released never changes.
-const STEPS: [fn(&dyn Sql) -> Result<()>; 2] = [to_format_1, to_format_2];
+const STEPS: [Step; 2] = [to_format_1, to_format_2];
 const FORMAT: usize = STEPS.len();
 
 /// Returns the ledger's format, or `None` if the database has no ledger.
-fn format(sql: &dyn Sql) -> Result<Option<usize>> {
-    let tables = match sql.engine() {
+fn format(sql: &dyn Sql, engine: Engine) -> Result<Option<usize>> {
+    let tables = match engine {
         Engine::Sqlite => sql.query_one(
             "SELECT count(*) AS found FROM sqlite_schema WHERE name = '_loadgate_format'",
             &[],
@@ -45,11 +48,11 @@ fn format(sql: &dyn Sql) -> Result<Option<usize>> {
 }
 
 /// Upgrades the database's ledger to the current format. Returns false if there is no ledger.
-pub fn upgrade(sql: &dyn Sql) -> Result<bool> {
-    match format(sql)? {
+pub fn upgrade(sql: &dyn Sql, engine: Engine) -> Result<bool> {
+    match format(sql, engine)? {
         None => Ok(false),
         Some(FORMAT) => Ok(true),
-        Some(earlier) => migrate(sql).map(|()| true).map_err(|error| {
+        Some(earlier) => migrate(sql, engine).map(|()| true).map_err(|error| {
             let context =
                 format!("the ledger cannot be upgraded from format {earlier} to {FORMAT}");
             Error::failed(error).at(context).with_hint(
@@ -59,9 +62,9 @@ pub fn upgrade(sql: &dyn Sql) -> Result<bool> {
     }
 }
 
-pub fn migrate(sql: &dyn Sql) -> Result<()> {
+pub fn migrate(sql: &dyn Sql, engine: Engine) -> Result<()> {
     sql.transaction(|| {
-        if sql.engine() == Engine::Postgres {
+        if engine == Engine::Postgres {
             // Another program's migration of a large ledger may take longer than any timeout.
             let usual: Option<String> =
                 sql.query_value("SHOW lock_timeout", &[], "lock_timeout")?;
@@ -76,14 +79,14 @@ pub fn migrate(sql: &dyn Sql) -> Result<()> {
             )?;
         }
         // Another program may have migrated the ledger while this one waited for the lock.
-        let from = format(sql)?.unwrap_or(0);
+        let from = format(sql, engine)?.unwrap_or(0);
         if from == FORMAT {
             return Ok(());
         }
         for step in &STEPS[from..] {
-            step(sql)?;
+            step(sql, engine)?;
         }
-        replace_views(sql)?;
+        replace_views(sql, engine)?;
         sql.execute(
             "UPDATE _loadgate_format SET version = $1",
             params![FORMAT as u64],
@@ -92,8 +95,8 @@ pub fn migrate(sql: &dyn Sql) -> Result<()> {
     })
 }
 
-fn run_script(sql: &dyn Sql, script: &str) -> Result<()> {
-    let (serial, text) = match sql.engine() {
+fn run_script(sql: &dyn Sql, engine: Engine, script: &str) -> Result<()> {
+    let (serial, text) = match engine {
         Engine::Sqlite => ("INTEGER PRIMARY KEY AUTOINCREMENT", "${1}TEXT"),
         Engine::Postgres => (
             "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
@@ -104,8 +107,8 @@ fn run_script(sql: &dyn Sql, script: &str) -> Result<()> {
     sql.script(&text_column.replace_all(&script.replace("{serial}", serial), text))
 }
 
-fn replace_views(sql: &dyn Sql) -> Result<()> {
-    let (create, time) = match sql.engine() {
+fn replace_views(sql: &dyn Sql, engine: Engine) -> Result<()> {
+    let (create, time) = match engine {
         Engine::Sqlite => ("DROP VIEW IF EXISTS $1; CREATE VIEW $1", "$1"),
         Engine::Postgres => ("CREATE OR REPLACE VIEW $1", "CAST($1 AS timestamptz)"),
     };
@@ -119,17 +122,17 @@ fn replace_views(sql: &dyn Sql) -> Result<()> {
     sql.script(&script)
 }
 
-fn to_format_1(sql: &dyn Sql) -> Result<()> {
-    run_script(sql, include_str!("format_1.sql"))?;
+fn to_format_1(sql: &dyn Sql, engine: Engine) -> Result<()> {
+    run_script(sql, engine, include_str!("format_1.sql"))?;
     sql.script("INSERT INTO _loadgate_format VALUES (1)")
 }
 
-fn to_format_2(sql: &dyn Sql) -> Result<()> {
-    if sql.engine() == Engine::Postgres {
+fn to_format_2(sql: &dyn Sql, engine: Engine) -> Result<()> {
+    if engine == Engine::Postgres {
         // The table has no key, so a publication of all tables would forbid updating it.
         sql.script("ALTER TABLE _loadgate_format REPLICA IDENTITY FULL")?;
     }
-    run_script(sql, include_str!("format_2.sql"))?;
+    run_script(sql, engine, include_str!("format_2.sql"))?;
     sql.execute(
         "INSERT INTO _loadgate_archive VALUES ($1, $2, '', NULL)",
         params![

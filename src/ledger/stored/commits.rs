@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Stored, stored_struct};
 use crate::ledger::{
-    AsRead, CommitRecord, Intent, LedgerChange, LoadRecord, MadeTable, PublishedLoad, Replayed,
-    StoredReading, SupersedeScope, UndoRecord,
+    AsRead, CommitRecord, ErasedRows, Inputs, Intent, LedgerChange, LoadRecord, MadeTable,
+    ProcessRan, PublishedLoad, Replayed, StoredReading, SupersedeScope, UndoRecord,
 };
-use crate::model::{CheckFigure, LoadId, Reject, TableName};
+use crate::model::{CheckFigure, LoadId, Reject, RowChanges, TableName};
 
 stored_struct!(Intent as IntentJson {
     "order" => token_details: serde_json::Value,
@@ -44,6 +44,17 @@ stored_struct!(Replayed as ReplayedJson {
     "displacements" => displacements: Vec<(LoadId, LoadId)>,
 });
 
+stored_struct!(ErasedRows as ErasedRowsJson {
+    "rows_written" => rows_written: Vec<(LoadId, u64)>,
+    "undo_copies" => undo_copies: Vec<(UndoRecord, Option<RowChanges>)>,
+});
+
+stored_struct!(ProcessRan as ProcessRanJson {
+    "process" => process: String,
+    "run" => run: i64,
+    "inputs" => inputs: Inputs,
+});
+
 #[derive(Serialize, Deserialize)]
 pub enum LedgerChangeJson {
     #[serde(rename = "published")]
@@ -53,7 +64,9 @@ pub enum LedgerChangeJson {
     #[serde(rename = "replayed")]
     Replayed(ReplayedJson),
     #[serde(rename = "erased")]
-    Erased(Vec<(LoadId, u64)>),
+    Erased(ErasedRowsJson),
+    #[serde(rename = "process_ran")]
+    ProcessRan(ProcessRanJson),
 }
 
 impl Stored for LedgerChange {
@@ -64,7 +77,8 @@ impl Stored for LedgerChange {
             Self::Published(load) => LedgerChangeJson::Published(Box::new(load.to_stored())),
             Self::RolledBack(load) => LedgerChangeJson::RolledBack(Box::new(load.to_stored())),
             Self::Replayed(replay) => LedgerChangeJson::Replayed(replay.to_stored()),
-            Self::Erased(rows) => LedgerChangeJson::Erased(rows.clone()),
+            Self::Erased(rows) => LedgerChangeJson::Erased(rows.to_stored()),
+            Self::ProcessRan(ran) => LedgerChangeJson::ProcessRan(ran.to_stored()),
         }
     }
 
@@ -73,7 +87,8 @@ impl Stored for LedgerChange {
             LedgerChangeJson::Published(load) => Self::Published(Stored::from_stored(*load)),
             LedgerChangeJson::RolledBack(load) => Self::RolledBack(Stored::from_stored(*load)),
             LedgerChangeJson::Replayed(replay) => Self::Replayed(Stored::from_stored(replay)),
-            LedgerChangeJson::Erased(rows) => Self::Erased(rows),
+            LedgerChangeJson::Erased(rows) => Self::Erased(Stored::from_stored(rows)),
+            LedgerChangeJson::ProcessRan(ran) => Self::ProcessRan(Stored::from_stored(ran)),
         }
     }
 }

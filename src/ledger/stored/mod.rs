@@ -172,6 +172,7 @@ stored_unchanged!(
     bool,
     u8,
     u16,
+    u32,
     u64,
     i64,
     f64,

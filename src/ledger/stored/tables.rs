@@ -223,6 +223,8 @@ stored_struct! {
         "snapshots" => snapshots: Option<Snapshots>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         "kept_rows" => kept_rows: Option<u64>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        "attempt" => attempt: Option<u32>,
     }
 }
 

@@ -14,7 +14,7 @@ use regex::{Captures, Regex};
 
 use super::Postgres;
 use crate::model::Result;
-use crate::sql::{Engine, Query, Row, RowSink, Sql, Value};
+use crate::sql::{Query, Row, RowSink, Sql, Value};
 
 const ESCAPE_START: &str = "<U+";
 
@@ -120,10 +120,6 @@ fn unescape(text: &str) -> String {
 }
 
 impl Sql for EscapedText {
-    fn engine(&self) -> Engine {
-        self.database.engine()
-    }
-
     fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
         let escaped = self.escaped(params)?;
         self.database

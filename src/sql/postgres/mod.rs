@@ -26,7 +26,7 @@ use postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 pub use self::escaped_text::EscapedText;
 pub use self::pool::{Pool, Pooled};
 pub use self::target::Target;
-use super::{Engine, Query, Row, RowSink, Sql, Value};
+use super::{Query, Row, RowSink, Sql, Value};
 use crate::model::{Error, Result};
 
 /// A connection that has been idle for this long is checked before it is used, because the server
@@ -194,10 +194,6 @@ fn read_values(row: &postgres::Row) -> Result<Vec<Value>, postgres::Error> {
 }
 
 impl Sql for Postgres {
-    fn engine(&self) -> Engine {
-        Engine::Postgres
-    }
-
     fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
         self.call(|client| client.execute_typed(sql, &typed_params(params)))
     }

@@ -5,7 +5,7 @@ use super::scenario::{Scenario, deletion};
 use super::{Destination, FAILPOINTS, in_every_mode};
 use crate::support::*;
 
-on_sqlite_and_postgres!(
+with_transactions!(
     #[ignore = "slow; scripts/test runs it"]
     random_histories_match_the_model
 );
@@ -99,16 +99,8 @@ impl History<'_> {
     fn run_until_status(&mut self, args: &str, failpoints: &[&str], index: usize, status: &str) {
         let site = self.scenario.site;
         if self.scenario.rng.bool() {
-            let trino_failpoints = if site.is_trino() {
-                &super::trino::FAILPOINTS[..2]
-            } else {
-                &[]
-            };
-            let failpoint = self
-                .scenario
-                .rng
-                .choice([failpoints, trino_failpoints].concat())
-                .unwrap();
+            let failpoints = super::with_commit_failpoints(site, failpoints);
+            let failpoint = self.scenario.rng.choice(failpoints).unwrap();
             self.scenario.dies_at(args, failpoint);
             Ran::of(&mut site.command("run"));
         }
@@ -289,7 +281,7 @@ impl History<'_> {
                 .choice(["replay.written", "stage.written"])
                 .unwrap();
             assert!(self.scenario.dies_at("replay t", failpoint));
-            if !site.is_trino() {
+            if site.holds_ledger() {
                 return;
             }
             // This run cleans up, and records the replay if it had committed.
@@ -311,7 +303,7 @@ impl History<'_> {
                 .loads
                 .iter()
                 .any(|load| load.status == "published" && load.displaced_by == Some(index));
-            let survives = !site.is_trino() || (mode == "append" && self.loads[index].undoable);
+            let survives = site.holds_ledger() || (mode == "append" && self.loads[index].undoable);
             self.loads[index].undoable =
                 age < DEPTH && survives && !(mode == "append" && displaced);
         }

@@ -1,7 +1,7 @@
 //! Whatever happens to a run, the next one finishes the job, and no row is lost or doubled.
 
-/// Runs each test on SQLite and on PostgreSQL. It differs from `on_every_database!` in that a test
-/// gets a [`Destination`], and so can make as many projects as it needs.
+/// Runs each test on SQLite and on PostgreSQL. It differs from `on_ledger_databases!` in that a
+/// test gets a [`Destination`], and so can make as many projects as it needs.
 macro_rules! on_sqlite_and_postgres {
     ($($(#[$on_sqlite:meta])* $name:ident),* $(,)?) => {
         mod on_sqlite {
@@ -11,13 +11,27 @@ macro_rules! on_sqlite_and_postgres {
                 fn $name() { super::$name($crate::crash::Destination::Sqlite) }
             )*
         }
-        mod on_postgres {
-            $(
-                #[test]
-                #[ignore = "needs PostgreSQL; scripts/test runs it"]
-                fn $name() { super::$name($crate::crash::Destination::Postgres) }
-            )*
-        }
+        tests_on!(on_postgres, "needs PostgreSQL; scripts/test runs it",
+            $crate::crash::Destination::Postgres; $($name),*);
+    };
+}
+
+/// Likewise on the databases that have transactions, but not the ledger.
+macro_rules! apart_from_the_ledger {
+    ($($name:ident),* $(,)?) => {
+        tests_on!(on_mysql, "needs MySQL; scripts/test runs it", $crate::crash::Destination::Mysql; $($name),*);
+        tests_on!(on_mariadb, "needs MariaDB; scripts/test runs it",
+            $crate::crash::Destination::Mariadb; $($name),*);
+        tests_on!(on_duckdb, "needs DuckDB; scripts/test runs it",
+            $crate::crash::Destination::Duckdb; $($name),*);
+    };
+}
+
+/// Likewise on every database that has transactions.
+macro_rules! with_transactions {
+    ($($(#[$on_sqlite:meta])* $name:ident),* $(,)?) => {
+        on_sqlite_and_postgres!($($(#[$on_sqlite])* $name),*);
+        apart_from_the_ledger!($($name),*);
     };
 }
 
@@ -51,9 +65,11 @@ const FAILPOINTS: [&str; 14] = [
     "after_load.marker_removed",
     "after_load.file_removed",
 ];
+/// The failpoints before and during a commit that is apart from the ledger's.
+const SEPARATE_FAILPOINTS: [&str; 2] = ["order.recorded", "order.started"];
 const BAD_FILES_FAILPOINT: &str = "verdict.written";
 
-on_sqlite_and_postgres!(
+with_transactions!(
     a_kill_at_any_failpoint_loses_and_doubles_nothing,
     a_first_load_that_is_killed_makes_its_table_once,
     racing_runs_load_each_file_once,
@@ -64,6 +80,9 @@ on_sqlite_and_postgres!(
 enum Destination {
     Sqlite,
     Postgres,
+    Mysql,
+    Mariadb,
+    Duckdb,
     Trino,
 }
 
@@ -72,17 +91,33 @@ impl Destination {
         match self {
             Self::Sqlite => Site::new(),
             Self::Postgres => Site::postgres(),
+            Self::Mysql => Site::mysql(),
+            Self::Mariadb => Site::mariadb(),
+            Self::Duckdb => Site::duckdb(),
             Self::Trino => Site::trino(),
         }
     }
 
-    /// Makes SQLite and PostgreSQL play different histories from one seed.
+    /// Makes the destinations play different histories from one seed.
     fn seed_offset(self) -> u64 {
         match self {
             Self::Sqlite | Self::Trino => 0,
             Self::Postgres => 4,
+            Self::Mysql => 100,
+            Self::Mariadb => 200,
+            Self::Duckdb => 300,
         }
     }
+}
+
+/// Returns these failpoints, and those that a commit apart from the ledger has, if the site's are.
+fn with_commit_failpoints<'a>(site: &Site, failpoints: &[&'a str]) -> Vec<&'a str> {
+    let separate = if site.holds_ledger() {
+        &[][..]
+    } else {
+        &SEPARATE_FAILPOINTS
+    };
+    [failpoints, separate].concat()
 }
 
 fn kills_and_seed(kills: u64, seed: u64) -> (u64, u64) {
@@ -142,7 +177,13 @@ fn the_list_has_every_failpoint() {
 
 fn a_kill_at_any_failpoint_loses_and_doubles_nothing(destination: Destination) {
     in_every_mode(destination, 1, |mut scenario| {
-        let points = FAILPOINTS
+        // Apart from the ledger, the steps before and after the load are no different.
+        let own = if scenario.site.holds_ledger() {
+            &FAILPOINTS[..]
+        } else {
+            &FAILPOINTS[4..9]
+        };
+        let points = with_commit_failpoints(scenario.site, own)
             .into_iter()
             .chain([BAD_FILES_FAILPOINT])
             .map(|failpoint| (failpoint, false));
@@ -160,7 +201,7 @@ fn a_kill_at_any_failpoint_loses_and_doubles_nothing(destination: Destination) {
 }
 
 fn a_first_load_that_is_killed_makes_its_table_once(destination: Destination) {
-    for failpoint in &FAILPOINTS[4..9] {
+    for failpoint in with_commit_failpoints(&destination.new_site(), &FAILPOINTS[4..9]) {
         let site = destination.new_site();
         let mut scenario = Scenario::new(&site, "upsert", 2);
         scenario.deliver(true);
@@ -185,7 +226,8 @@ fn racing_runs_load_each_file_once(destination: Destination) {
 fn random_kills_lose_and_double_nothing(destination: Destination) {
     let (kills, seed) = kills_and_seed(64, 4);
     in_every_mode(destination, seed, |scenario| {
-        kill_at_random(scenario, kills.div_ceil(8), &FAILPOINTS)
+        let failpoints = with_commit_failpoints(scenario.site, &FAILPOINTS);
+        kill_at_random(scenario, kills.div_ceil(8), &failpoints)
     });
 }
 

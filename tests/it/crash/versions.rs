@@ -67,12 +67,8 @@ impl Model<'_> {
         self.events.push(args.to_owned());
         let site = self.scenario.site;
         if self.scenario.rng.u8(..3) == 0 {
-            let on_trino = &super::trino::FAILPOINTS[..if site.is_trino() { 2 } else { 0 }];
-            let failpoint = self
-                .scenario
-                .rng
-                .choice([failpoints, on_trino].concat())
-                .unwrap();
+            let failpoints = super::with_commit_failpoints(site, failpoints);
+            let failpoint = self.scenario.rng.choice(failpoints).unwrap();
             self.events.push(format!("killed at {failpoint}"));
             self.scenario.dies_at(args, failpoint);
             site.call("run", 0);

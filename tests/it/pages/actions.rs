@@ -6,7 +6,7 @@ use crate::support::*;
 on_every_destination!(
     an_approval_and_a_rollback_show_their_effect_first,
     a_second_download_is_asked_about_and_corrects_its_day;
-    only_on_databases: approve_stays_on_offer_while_the_table_is_in_the_way
+    with_transactions: approve_stays_on_offer_while_the_table_is_in_the_way
 );
 
 fn a_second_download_is_asked_about_and_corrects_its_day(site: &Site) {

@@ -3,7 +3,7 @@
 use super::{Admin, lacks};
 use crate::support::*;
 
-on_every_database!(
+on_ledger_databases!(
     a_held_load_shows_its_figures_rows_and_files,
     a_history_is_paged_and_filtered,
     a_search_ignores_letter_case_and_outer_spaces,

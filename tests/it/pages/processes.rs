@@ -3,7 +3,7 @@
 use super::{Admin, hidden_field, lacks};
 use crate::support::*;
 
-on_every_database!(a_double_click_runs_a_process_and_its_follower_once);
+on_ledger_databases!(a_double_click_runs_a_process_and_its_follower_once);
 
 fn command(script: &str) -> String {
     format!("command = ['sh', '-c', {}]", toml::Value::from(script))

@@ -13,7 +13,7 @@ fn file(id: u8, bytes: usize) -> String {
     format!("id,qty\n{id},1{}\n", " ".repeat(bytes))
 }
 
-on_every_database!(archived_files_count_and_a_push_past_the_limit_is_refused);
+on_ledger_databases!(archived_files_count_and_a_push_past_the_limit_is_refused);
 
 fn archived_files_count_and_a_push_past_the_limit_is_refused(site: &Site) {
     site.feed("append", "");

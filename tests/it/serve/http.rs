@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use crate::support::*;
 
-on_every_database!(
+on_ledger_databases!(
     #[ignore = "needs curl; scripts/test runs it"]
     a_put_is_answered_with_the_status_of_its_load,
     many_senders_at_once_lose_nothing

@@ -56,7 +56,7 @@ fn postmark(from: &str, id: &str, content: &str) -> serde_json::Value {
     })
 }
 
-on_every_database!(each_provider_delivers_and_a_repeat_loads_once);
+on_ledger_databases!(each_provider_delivers_and_a_repeat_loads_once);
 
 fn each_provider_delivers_and_a_repeat_loads_once(site: &Site) {
     site.feed("append", "");

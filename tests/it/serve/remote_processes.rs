@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_every_database!(a_worker_runs_its_own_command_and_reports);
+on_ledger_databases!(a_worker_runs_its_own_command_and_reports);
 
 fn a_worker_runs_its_own_command_and_reports(site: &Site) {
     site.feed("append", "");

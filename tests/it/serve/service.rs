@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_every_database!(
+on_ledger_databases!(
     a_dropped_file_is_loaded_moved_and_followed_by_its_process,
     a_long_load_blocks_no_poll_request_or_command,
     an_acknowledged_file_loads_once_after_a_kill,

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::support::*;
 
-on_every_database!(
+on_ledger_databases!(
     a_table_is_its_own_contract,
     a_purge_waits_for_the_whole_file_to_pass,
     a_retry_after_a_kill_of_the_server_loads_once,

@@ -72,6 +72,21 @@ impl Site {
             all += &Ran::of(&mut self.script("pg_dump \"$URL\""))
                 .exits(0)
                 .stdout;
+        } else if self.is_mysql() || self.is_duckdb() {
+            for table in self
+                .database
+                .tables()
+                .iter()
+                .filter(|it| !it.ends_with("commits"))
+            {
+                let is_working = table.starts_with("_loadgate");
+                let name = if is_working {
+                    &self.database.working_table(table)
+                } else {
+                    table
+                };
+                all += &self.rows(&format!("select * from {name}")).join("\n");
+            }
         } else if self.is_trino() {
             for table in self.database.tables() {
                 if !table.starts_with("_loadgate") {

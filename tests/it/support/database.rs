@@ -6,13 +6,22 @@ use postgres::SimpleQueryMessage;
 use postgres::types::Type;
 use rusqlite::types::ValueRef;
 
-use super::TrinoSchema;
+use super::{DuckdbFile, MysqlDatabase, TrinoSchema};
 
 pub enum Database {
     Sqlite(PathBuf),
     /// Holds the database's URL.
     Postgres(String),
     Trino(Box<TrinoSchema>),
+    /// Each of these two also holds the path of its ledger.
+    Mysql(MysqlDatabase, PathBuf),
+    Duckdb(DuckdbFile, PathBuf),
+}
+
+/// Returns the name that a table would have in SQLite: a working table's has no random part there.
+fn without_random_part(name: &str) -> &str {
+    let is_working = name.starts_with("_loadgate") && name != "_loadgate_commits";
+    &name[..name.len() - if is_working { 9 } else { 0 }]
 }
 
 impl Database {
@@ -22,6 +31,11 @@ impl Database {
             Self::Sqlite(_) => String::new(),
             Self::Postgres(url) => format!("destination.url = '{url}'"),
             Self::Trino(lake) => lake.settings(),
+            Self::Mysql(..) => format!("destination.url = '{}'", self.url()),
+            Self::Duckdb(..) => format!(
+                "destination.url = 'duckdb:warehouse.duckdb'\ndestination.library = '{}'",
+                DuckdbFile::library()
+            ),
         }
     }
 
@@ -30,7 +44,29 @@ impl Database {
             Self::Sqlite(path) => format!("sqlite:{}", path.display()),
             Self::Postgres(url) => url.clone(),
             Self::Trino(lake) => lake.url(),
+            Self::Mysql(database, _) => database.url(),
+            Self::Duckdb(file, _) => file.url(),
         }
+    }
+
+    /// Returns the ledger's database if it is apart from this one, and the SQL is about it.
+    fn ledger_for(&self, sql: &str) -> Option<Self> {
+        let (Self::Mysql(_, ledger) | Self::Duckdb(_, ledger)) = self else {
+            return None;
+        };
+        let is_of_ledger = sql.contains(" loadgate_") || sql.contains(" _loadgate_");
+        is_of_ledger.then(|| Self::Sqlite(ledger.clone()))
+    }
+
+    /// Returns the name by which SQL finds one of loadgate's working tables.
+    pub fn working_table(&self, name: &str) -> String {
+        let (schema, tables) = match self {
+            Self::Mysql(database, _) => ("", database.tables()),
+            Self::Duckdb(file, _) => ("\"_loadgate\".", file.tables()),
+            _ => return name.to_owned(),
+        };
+        let table = tables.iter().find(|it| without_random_part(it) == name);
+        format!("{schema}\"{}\"", table.unwrap())
     }
 
     pub fn client(&self) -> postgres::Client {
@@ -39,6 +75,9 @@ impl Database {
 
     #[track_caller]
     pub fn execute(&self, statements: &str) {
+        if let Some(ledger) = self.ledger_for(statements) {
+            return ledger.execute(statements);
+        }
         match self {
             Self::Sqlite(path) => rusqlite::Connection::open(path)
                 .unwrap()
@@ -46,20 +85,37 @@ impl Database {
                 .unwrap(),
             Self::Postgres(_) => self.client().batch_execute(statements).unwrap(),
             Self::Trino(lake) => lake.execute(statements),
+            Self::Mysql(database, _) => database.execute(statements),
+            Self::Duckdb(file, _) => file.execute(statements),
         }
     }
 
     #[track_caller]
     pub fn rows(&self, query: &str) -> Vec<String> {
+        if let Some(ledger) = self.ledger_for(query) {
+            return ledger.rows(query);
+        }
         match self {
             Self::Sqlite(path) => sqlite_rows(&rusqlite::Connection::open(path).unwrap(), query),
             Self::Postgres(_) => postgres_rows(&mut self.client(), query),
             Self::Trino(lake) => lake.rows(query),
+            Self::Mysql(database, _) => database.rows(query),
+            Self::Duckdb(file, _) => file.rows(query),
         }
     }
 
     pub fn tables(&self) -> Vec<String> {
+        let as_in_sqlite = |tables: Vec<String>| {
+            let mut names: Vec<_> = tables
+                .iter()
+                .map(|it| without_random_part(it).to_owned())
+                .collect();
+            names.sort();
+            names
+        };
         self.rows(match self {
+            Self::Mysql(database, _) => return as_in_sqlite(database.tables()),
+            Self::Duckdb(file, _) => return as_in_sqlite(file.tables()),
             Self::Trino(lake) => return lake.tables(),
             Self::Sqlite(_) => "select name from sqlite_schema where type = 'table' order by 1",
             Self::Postgres(_) => {

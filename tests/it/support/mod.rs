@@ -5,7 +5,9 @@ mod basics;
 mod browser;
 mod daemons;
 mod database;
+mod duckdb;
 mod file_builders;
+mod mysql;
 mod one_request;
 mod remotes;
 mod served;
@@ -24,7 +26,9 @@ pub use self::basics::*;
 pub use self::browser::Browser;
 pub use self::daemons::*;
 pub use self::database::{Database, postgres_rows};
+pub use self::duckdb::DuckdbFile;
 pub use self::file_builders::*;
+pub use self::mysql::{MARIADB, MYSQL, MysqlDatabase, MysqlServer, mysql_rows};
 pub use self::one_request::answer_request;
 pub use self::remotes::*;
 pub use self::served::*;
@@ -35,10 +39,23 @@ pub const A: &str = "id,qty\n1,5\n2,7\n";
 pub const B: &str = "id,qty\n2,8\n3,9\n";
 pub const DATED: &str = "files.pattern = 't_{%Y%m%d}*.csv'";
 
-/// Runs each test on SQLite and on PostgreSQL, the destinations that have transactions.
+/// Makes a module in which each test is given what `$site` makes. The tests are ignored for `$why`.
+macro_rules! tests_on {
+    ($module:ident, $why:literal, $site:expr; $($name:ident),* $(,)?) => {
+        mod $module {
+            $(
+                #[test]
+                #[ignore = $why]
+                fn $name() { super::$name($site) }
+            )*
+        }
+    };
+}
+
+/// Runs each test on SQLite and on PostgreSQL, the destinations that hold the ledger.
 ///
 /// An `#[ignore = "..."]` before a name applies to its SQLite test. The others are always ignored.
-macro_rules! on_every_database {
+macro_rules! on_ledger_databases {
     ($($(#[$on_sqlite:meta])* $name:ident),* $(,)?) => {
         mod on_sqlite {
             $(
@@ -47,34 +64,37 @@ macro_rules! on_every_database {
                 fn $name() { super::$name(&$crate::support::Site::new()) }
             )*
         }
-        mod on_postgres {
-            $(
-                #[test]
-                #[ignore = "needs PostgreSQL; scripts/test runs it"]
-                fn $name() { super::$name(&$crate::support::Site::postgres()) }
-            )*
-        }
+        tests_on!(on_postgres, "needs PostgreSQL; scripts/test runs it",
+            &$crate::support::Site::postgres(); $($name),*);
     };
 }
 
-/// Runs each test on every destination. Those after `only_on_databases:` need something that
-/// Iceberg lacks, and do not run on Trino.
+/// Runs each test on MySQL and on MariaDB.
+macro_rules! on_mysql_servers {
+    ($($name:ident),* $(,)?) => {
+        tests_on!(on_mysql, "needs MySQL; scripts/test runs it", &$crate::support::Site::mysql(); $($name),*);
+        tests_on!(on_mariadb, "needs MariaDB; scripts/test runs it",
+            &$crate::support::Site::mariadb(); $($name),*);
+    };
+}
+
+/// Runs each test on every destination. Those after `with_transactions:` need something that
+/// Iceberg lacks, and those after `with_ledger:` run only where the ledger is.
 macro_rules! on_every_destination {
     (
-        $($(#[$on_sqlite:meta])* $name:ident),* $(,)?
-        $(; only_on_databases: $($(#[$other_on_sqlite:meta])* $other:ident),* $(,)?)?
+        $($(#[$all_meta:meta])* $all:ident),* $(,)?
+        $(; with_transactions: $($(#[$most_meta:meta])* $most:ident),* $(,)?)?
+        $(; with_ledger: $($(#[$few_meta:meta])* $few:ident),* $(,)?)?
     ) => {
-        on_every_database!(
-            $($(#[$on_sqlite])* $name,)*
-            $($($(#[$other_on_sqlite])* $other,)*)?
+        on_ledger_databases!(
+            $($(#[$all_meta])* $all,)*
+            $($($(#[$most_meta])* $most,)*)?
+            $($($(#[$few_meta])* $few,)*)?
         );
-        mod on_trino {
-            $(
-                #[test]
-                #[ignore = "needs Trino; scripts/test runs it"]
-                fn $name() { super::$name(&$crate::support::Site::trino()) }
-            )*
-        }
+        on_mysql_servers!($($all,)* $($($most,)*)?);
+        tests_on!(on_duckdb, "needs DuckDB; scripts/test runs it",
+            &$crate::support::Site::duckdb(); $($all,)* $($($most,)*)?);
+        tests_on!(on_trino, "needs Trino; scripts/test runs it", &$crate::support::Site::trino(); $($all),*);
     };
 }
 
@@ -125,6 +145,47 @@ impl Site {
         };
         site.settings("");
         site
+    }
+
+    pub fn mysql() -> Self {
+        Self::on_mysql(&MYSQL)
+    }
+
+    pub fn mariadb() -> Self {
+        Self::on_mysql(&MARIADB)
+    }
+
+    pub fn on_mysql(server: &'static MysqlServer) -> Self {
+        Self::with(|site| Database::Mysql(MysqlDatabase::new(server), site.path("ledger.db")))
+    }
+
+    pub fn duckdb() -> Self {
+        Self::with(|site| {
+            Database::Duckdb(
+                DuckdbFile(site.path("warehouse.duckdb")),
+                site.path("ledger.db"),
+            )
+        })
+    }
+
+    fn with(database: impl FnOnce(&Self) -> Database) -> Self {
+        let mut site = Self::new();
+        site.database = database(&site);
+        site.settings("");
+        site
+    }
+
+    pub fn is_mysql(&self) -> bool {
+        matches!(self.database, Database::Mysql(..))
+    }
+
+    pub fn is_duckdb(&self) -> bool {
+        matches!(self.database, Database::Duckdb(..))
+    }
+
+    /// Whether the destination holds the ledger, so that rows and their record commit together.
+    pub fn holds_ledger(&self) -> bool {
+        matches!(self.database, Database::Sqlite(_) | Database::Postgres(_))
     }
 
     pub fn lake(&self) -> &TrinoSchema {

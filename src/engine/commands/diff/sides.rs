@@ -115,7 +115,7 @@ impl Sides {
         let item = |(index, column): (usize, &Column)| {
             let names = self.renames.all_names(&column.name);
             let stored = names.iter().find_map(|name| existing.column(name));
-            let value = stored.map_or("CAST(NULL AS VARCHAR)".to_owned(), |it| quote(&it.name));
+            let value = stored.map_or(context.destination.as_text("NULL"), |it| quote(&it.name));
             format!("{value} AS c{index}")
         };
         let items: Vec<_> = layout.columns.iter().enumerate().map(item).collect();

@@ -103,7 +103,7 @@ impl Replay<'_> {
         existing_rows: ExistingRows,
     ) -> Result<Option<TableName>> {
         let destination = &self.session.destination;
-        if destination.capabilities().shares_transaction {
+        if destination.capabilities().shares_transaction() {
             return Ok(None);
         }
         let draft = destination.create_draft(

@@ -169,7 +169,7 @@ impl Replay<'_> {
             .map(|step| (step.table.identity(), &step.table))
             .collect();
         let capabilities = session.destination.capabilities();
-        if tables.len() > 1 && !capabilities.shares_transaction {
+        if tables.len() > 1 && !capabilities.shares_transaction() {
             let message = format!(
                 "the feed has {}, and {} can change only one at a time",
                 count(tables.len() as u64, "table"),
@@ -230,7 +230,12 @@ impl Replay<'_> {
                     .unwrap_or_default(),
                 ..Plan::default()
             };
-            commit.change(Change::SwapDraft { draft, plan: &plan })?;
+            let key = made.as_ref().map_or(&[][..], |made| &made.key);
+            commit.change(Change::SwapDraft {
+                draft,
+                plan: &plan,
+                key,
+            })?;
             Ok(CommitRecord {
                 schema: made.map(|made| (table, made)),
                 change,
@@ -440,7 +445,7 @@ impl Replay<'_> {
                     self.ledger_changes.adopted.push(record.clone());
                     // The load needs its id now, but must not count as published unless the replay
                     // commits.
-                    if !self.session.destination.capabilities().shares_transaction {
+                    if !self.session.destination.capabilities().shares_transaction() {
                         let mut waiting = record.clone();
                         waiting.load.set_unpublished(
                             Status::Skipped,

@@ -1,6 +1,7 @@
 //! Works out how to undo a load that has no undo data, where the archive gives an exact result.
 
 use crate::archive::Archive;
+use crate::destination::Transactions;
 use crate::destination::{Destination, LOAD_ID};
 use crate::engine::session::Session;
 use crate::ledger::{Ledger, LoadRecord, UndoRecord};
@@ -75,7 +76,7 @@ impl<'a> ArchiveUndo<'a> {
             _ => return Err(no_undo_data("it changed rows of earlier loads")),
         };
         if let Some(replaced) = &replaced {
-            if !self.destination.capabilities().shares_transaction {
+            if self.destination.capabilities().transactions == Transactions::None {
                 let cause =
                     "this database cannot remove its rows and load an earlier file in one step";
                 return Err(no_undo_data(cause));
@@ -93,6 +94,7 @@ impl<'a> ArchiveUndo<'a> {
                 empty_keys_match: false,
                 snapshots: None,
                 kept_rows: None,
+                attempt: None,
             },
             reload: replaced.map(|it| it.id()),
             made: None,

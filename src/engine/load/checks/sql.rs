@@ -90,8 +90,8 @@ pub fn lint_queries(context: LoadContext, contract: &Contract) -> Result<()> {
         .filter(|(_, column)| !column.ignore)
         .map(|(name, column)| {
             format!(
-                "CAST(NULL AS {}) AS {}",
-                context.address.native_column(spec.type_of(column)).declared,
+                "{} AS {}",
+                context.address.null_of(spec.type_of(column)),
                 quote(name)
             )
         });

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 
 use super::versions::without_validity;
 use crate::config::{Contract, ContractSpec, EmptyKeys};
-use crate::destination::{ExistingTable, LOAD_ID, Plan, Scope, StoredColumn};
+use crate::destination::{ExistingTable, LOAD_ID, Plan, Scope, StoredColumn, Transactions};
 use crate::engine::load::context::LoadContext;
 use crate::engine::load::job::Job;
 use crate::ledger::AsRead;
@@ -207,6 +207,7 @@ impl<'a> TargetTable<'a> {
         let of_file = |name: &String| !(is_history && stored_form::is_validity(name));
         let partitioned: Vec<_> = partitioned.into_iter().filter(of_file).collect();
         reader.column_indexes("partition_by", &partitioned)?;
+        let transactions = self.context.destination.capabilities().transactions;
         let mut result = PlanResult {
             plan: Plan {
                 load: job.record.id(),
@@ -233,6 +234,7 @@ impl<'a> TargetTable<'a> {
                 key,
                 empty_keys_match: table_spec.empty_keys == EmptyKeys::Match,
                 index_key: false,
+                attempt: (transactions == Transactions::Own).then(|| fastrand::u32(..)),
                 secondary_stage: options.secondary_stage,
                 save_undo: options.save_undo,
                 referrers,

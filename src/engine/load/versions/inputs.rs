@@ -73,14 +73,15 @@ impl<'a> TextRows<'a> {
         let width = plan.columns.len() - 2;
         let value = |index| {
             let name = plan.present_name(index);
-            name.map_or("CAST(NULL AS VARCHAR)".to_owned(), quote)
+            name.map_or(context.destination.as_text("NULL"), quote)
         };
         let columns = (0..width + 2).map(|index| format!("{} AS c{index}", value(index)));
         // Every database spells a date or a time so that the texts sort as the values do.
         let select = format!(
-            "SELECT {} FROM ({}) AS t WHERE {to} IS NULL OR CAST({to} AS VARCHAR) >= '{}'",
+            "SELECT {} FROM ({}) AS t WHERE {to} IS NULL OR {} >= '{}'",
             columns.collect::<Vec<_>>().join(", "),
             context.destination.select(&plan.table, &[]),
+            context.destination.as_text(&value(width + 1)),
             window.start.time().date(),
             to = value(width + 1),
         );

@@ -72,7 +72,7 @@ pub(super) fn sftp(served: &Served, commands: &str) -> Ran {
     ))
 }
 
-on_every_database!(
+on_ledger_databases!(
     #[ignore = "needs OpenSSH, curl, lftp, Paramiko and rclone; scripts/test runs it"]
     each_client_delivers
 );

@@ -1,0 +1,253 @@
+//! Commits a change in the database's own transaction, and finds out later whether it did.
+//!
+//! Preparing makes the change and leaves its transaction open. Applying adds a row with the
+//! commit's id to a table of commits, and commits. Resolving adds a row with the same id that says
+//! "cancelled". The id is the primary key, so only one of the two is ever there.
+//!
+//! Where no transaction can hold a new table, the commit is one `RENAME TABLE` of a working table.
+//! Resolving renames that working table too, and again only one of the two can succeed.
+
+use serde::{Deserialize, Serialize};
+
+use super::destination::SqlDestination;
+use super::driver::Driver;
+use super::working_tables::{list_before_creating, unique_table};
+use crate::destination::{Change, CommitToken, SeparateCommit};
+use crate::model::{Error, ErrorKind, LoadId, Result, RowChanges, TableName, failpoint};
+
+const COMMITS: &str = "_loadgate_commits";
+
+/// A token's details. The ledger stores them, so these names are part of its format.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum CommitKind {
+    Transaction { commits: TableName },
+    Rename(Rename),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Rename {
+    source: TableName,
+    table: TableName,
+    /// The name that the table gets, if there is one to replace.
+    replaced: Option<TableName>,
+    /// The name that the source gets if the commit is cancelled.
+    cancelled: TableName,
+}
+
+fn new_id() -> String {
+    format!("{:032x}", fastrand::u128(..))
+}
+
+impl CommitKind {
+    fn token(&self, id: String) -> Result<CommitToken> {
+        let details = serde_json::to_value(self).map_err(Error::failed)?;
+        Ok(CommitToken { id, details })
+    }
+
+    fn of(token: &CommitToken) -> Result<Self> {
+        serde_json::from_value(token.details.clone())
+            .map_err(|_| Error::failed(format!("the query {} was another destination's", token.id)))
+    }
+}
+
+impl<D: Driver> SqlDestination<D> {
+    pub(super) fn prepare_separately(&self, change: Change) -> Result<SeparateCommit> {
+        let own = self.own_transactions()?;
+        match change {
+            Change::Publish { plan, rows } if plan.create && own.ddl_commits() => {
+                let runner = self.runner(plan);
+                runner.index_key_early(&runner.staged_table)?;
+                Ok(SeparateCommit {
+                    token: self.prepare_rename(
+                        plan.load,
+                        &runner.staged_table,
+                        &plan.table,
+                        false,
+                    )?,
+                    effect: runner.effect_of_creating(rows),
+                })
+            }
+            Change::Publish { plan, rows }
+                if !plan.create && self.runner(plan).changes_columns_late() =>
+            {
+                self.publish_on_draft(plan, rows)
+            }
+            Change::Restore { undo, former }
+                if former
+                    .retypes
+                    .iter()
+                    .any(|(column, from)| !own.is_stored_alike(column, *from)) =>
+            {
+                self.restore_on_draft(undo, former)
+            }
+            Change::SwapDraft { draft, plan, key } => self.prepare_swap(draft, plan, key),
+            _ => self.in_open_commit(|| {
+                self.prepare_schema(change)?;
+                self.run(change)
+            }),
+        }
+    }
+
+    /// Runs `work` in the open commit's transaction, which it starts if need be.
+    pub(super) fn in_open_commit(
+        &self,
+        work: impl FnOnce() -> Result<RowChanges>,
+    ) -> Result<SeparateCommit> {
+        let (sql, commits) = (self.driver.sql(), self.driver.working_table(COMMITS));
+        let open = self.open_commit.borrow().clone();
+        let id = match open {
+            Some(id) => id,
+            None => {
+                self.create_table_of_commits(&commits)?;
+                sql.begin()?;
+                sql.depth().set(1);
+                self.open_commit.borrow_mut().insert(new_id()).clone()
+            }
+        };
+        let effect = work().inspect_err(|_| self.roll_back_open_commit())?;
+        let token = CommitKind::Transaction { commits }.token(id)?;
+        Ok(SeparateCommit { token, effect })
+    }
+
+    fn create_table_of_commits(&self, commits: &TableName) -> Result<()> {
+        let driver = &self.driver;
+        if driver.describe(commits)?.is_some() {
+            return Ok(());
+        }
+        self.own_transactions()?.create_schema_of(commits)?;
+        let created = driver.sql().script(&format!(
+            "CREATE TABLE {} (id char(32) PRIMARY KEY, committed bigint NOT NULL) {}",
+            driver.qualified_name(commits),
+            driver.clauses().table_options
+        ));
+        // Another session may have made it at the same moment.
+        created.or_else(|error| driver.describe(commits)?.map(drop).ok_or(error))
+    }
+
+    pub(super) fn roll_back_open_commit(&self) {
+        if self.open_commit.take().is_some() {
+            // If this fails, the connection is lost, and its transaction with it.
+            let _ = self.driver.sql().roll_back();
+            self.driver.sql().depth().set(0);
+        }
+    }
+
+    /// Prepares for the working table `source` to become `table`.
+    pub(super) fn prepare_rename(
+        &self,
+        load: LoadId,
+        source: &TableName,
+        table: &TableName,
+        replaces: bool,
+    ) -> Result<CommitToken> {
+        let new_name = || {
+            let name = TableName {
+                schema: source.schema.clone(),
+                ..unique_table(&self.driver, "_loadgate_spare", load)
+            };
+            list_before_creating(&self.driver, &name, load).map(|()| name)
+        };
+        let rename = Rename {
+            source: source.clone(),
+            table: table.clone(),
+            replaced: replaces.then(new_name).transpose()?,
+            cancelled: new_name()?,
+        };
+        CommitKind::Rename(rename).token(new_id())
+    }
+
+    pub(super) fn commit_separately(&self, token: &CommitToken) -> Result<()> {
+        let sql = self.driver.sql();
+        match CommitKind::of(token)? {
+            CommitKind::Rename(Rename {
+                source,
+                table,
+                replaced,
+                ..
+            }) => {
+                failpoint("order.started")?;
+                let away = replaced.as_ref().map(|replaced| (&table, replaced));
+                self.rename_tables(away.into_iter().chain([(&source, &table)]))
+            }
+            CommitKind::Transaction { commits } => {
+                if self.open_commit.borrow().as_ref() != Some(&token.id) {
+                    return Err(Error::failed("the commit was cancelled"));
+                }
+                let committed = self
+                    .add_commit(&commits, token, true)
+                    .map_err(|error| match error.kind() {
+                        ErrorKind::Held => {
+                            Error::failed("another command has cancelled the commit")
+                        }
+                        _ => error,
+                    })
+                    .and_then(|()| failpoint("order.started"))
+                    .and_then(|()| sql.commit());
+                committed.inspect_err(|_| self.roll_back_open_commit())?;
+                self.open_commit.take();
+                sql.depth().set(0);
+                Ok(())
+            }
+        }
+    }
+
+    /// Cancels a commit, unless it has taken effect, and returns whether it has.
+    pub(super) fn has_committed(&self, token: &CommitToken) -> Result<bool> {
+        self.roll_back_open_commit();
+        let driver = &self.driver;
+        let exists = |table| Ok::<_, Error>(driver.describe(table)?.is_some());
+        match &CommitKind::of(token)? {
+            CommitKind::Rename(Rename {
+                source,
+                table,
+                cancelled,
+                ..
+            }) => {
+                if let Err(error) = self.rename_tables([(source, cancelled)].into_iter())
+                    && exists(source)?
+                {
+                    return Err(error);
+                }
+                Ok(!exists(cancelled)? && exists(table)?)
+            }
+            CommitKind::Transaction { commits } => {
+                // The database may have been restored from a time before its first commit.
+                self.create_table_of_commits(commits)?;
+                match self.add_commit(commits, token, false) {
+                    Err(error) if error.kind() == ErrorKind::Held => {}
+                    added => added?,
+                }
+                let select = format!(
+                    "SELECT committed FROM {} WHERE id = {}",
+                    driver.qualified_name(commits),
+                    driver.literal(&token.id)
+                );
+                Ok(driver.sql().query_one(&select, &[])?.flag(0))
+            }
+        }
+    }
+
+    /// Fails with an error of kind `Held` if the table of commits has this id already.
+    fn add_commit(&self, commits: &TableName, token: &CommitToken, committed: bool) -> Result<()> {
+        let driver = &self.driver;
+        driver.sql().script(&format!(
+            "INSERT INTO {} (id, committed) VALUES ({}, {})",
+            driver.qualified_name(commits),
+            driver.literal(&token.id),
+            u8::from(committed)
+        ))
+    }
+
+    fn rename_tables<'a>(
+        &self,
+        renames: impl Iterator<Item = (&'a TableName, &'a TableName)>,
+    ) -> Result<()> {
+        let name = |table| self.driver.qualified_name(table);
+        let renames: Vec<_> = renames
+            .map(|(old, new)| format!("{} TO {}", name(old), name(new)))
+            .collect();
+        self.driver
+            .alter(&format!("RENAME TABLE {}", renames.join(", ")))
+    }
+}

@@ -103,6 +103,11 @@ pub trait Catalog {
         Ok(())
     }
 
+    /// Whether the database is known not to exist, and would be made by its next use.
+    fn is_missing(&self) -> bool {
+        false
+    }
+
     /// Returns the one spelling of a table's name in this destination.
     fn locate(&self, table: &TableName) -> Result<TableName>;
 

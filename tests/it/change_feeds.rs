@@ -82,7 +82,7 @@ fn a_deletion_may_come_with_a_new_type_and_an_empty_key(site: &Site) {
 fn a_deletion_never_cascades(site: &Site) {
     site.feed("upsert", CHANGES);
     site.send("a.csv", "op,seq,id,qty\nI,1,1,1\nI,2,2,2\n", "published");
-    site.execute("create table notes (id bigint references t (id) on delete cascade); insert into notes values (2)");
+    site.refer_to_row("notes", 2);
     site.send("b.csv", "op,seq,id,qty\nD,3,1,\n", "published");
     let load = site.send("c.csv", "op,seq,id,qty\nD,4,2,\n", "held");
     mentions(

@@ -8,7 +8,8 @@ on_every_destination!(
     an_erasure_that_is_killed_at_any_step_is_finished_by_the_next_run;
     with_transactions:
     a_rollback_does_not_bring_the_rows_back_in_any_mode,
-    a_row_that_another_table_refers_to_stops_the_erasure,
+    a_row_that_another_table_refers_to_stops_the_erasure;
+    with_ledger:
     #[ignore = "needs sqlite3; scripts/test runs it"]
     a_restore_of_the_database_does_not_undo_an_erasure,
 );
@@ -111,17 +112,17 @@ fn a_history_loses_every_version_of_the_person(site: &Site) {
 
 fn an_erasure_that_is_killed_at_any_step_is_finished_by_the_next_run(site: &Site) {
     site.feed("append", &format!("{DATED}\n{COLUMNS}"));
-    let on_trino = ["order.recorded", "order.started"]
+    let apart = ["order.recorded", "order.started"]
         .into_iter()
-        .filter(|_| site.is_trino());
-    for (day, failpoint) in (1..).zip(FAILPOINTS.into_iter().chain(on_trino)) {
+        .filter(|_| !site.holds_ledger());
+    for (day, failpoint) in (1..).zip(FAILPOINTS.into_iter().chain(apart)) {
         let file = format!("id,qty,name\n0,{day},Hull\n{day},1,Quorn\n");
         site.send(&format!("t_2026030{day}.csv"), file, "published");
         let erase = format!("erase t --where id={day} --reason asked --yes");
         let killed = Ran::wait(site.start(&erase, &format!("{failpoint}=return(kill)")));
         assert_eq!(killed.code, None, "{failpoint}");
         site.call("run", 0);
-        if failpoint == "erase.written" && !site.is_trino() {
+        if failpoint == "erase.written" && site.holds_ledger() {
             // Nothing had been committed.
             assert_eq!(site.table().len(), 2);
             site.call(&erase, 0);
@@ -166,7 +167,7 @@ fn a_rollback_does_not_bring_the_rows_back_in_any_mode(site: &Site) {
 
 fn a_row_that_another_table_refers_to_stops_the_erasure(site: &Site) {
     load_two_days(site, "upsert", "table.key = 'id'");
-    site.execute("create table notes (id bigint references t (id) on delete cascade); insert into notes values (2)");
+    site.refer_to_row("notes", 2);
     mentions(
         site.call(&format!("{ERASE} --yes"), 3).stderr,
         &["refers to a row"],

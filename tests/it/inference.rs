@@ -49,7 +49,7 @@ fn a_column_widens_when_a_later_file_needs_it(site: &Site) {
         &["code is widened from integer to text", "qty", "timestamp"],
     );
     assert_eq!(
-        site.rows("select code, qty, at from t order by at"),
+        site.rows(r#"select code, qty, "at" from t order by 3"#),
         ["12|5|2026-03-01 00:00:00", "007|1.5|2026-03-02 10:00:00"]
     );
 }

@@ -137,6 +137,7 @@ fn a_new_mask_holds_the_load_until_a_replay_has_masked_the_earlier_rows(site: &S
         ["1|64"]
     );
     for table in site.database.kept_tables() {
+        let table = site.database.working_table(&table);
         assert!(
             !site
                 .rows(&format!("select * from {table}"))

@@ -97,8 +97,8 @@ fn set_up_merge(site: &Site) {
     let sql = if site.is_trino() {
         "insert into total select id from t; -- and then;\ndelete from t;"
     } else {
-        "BEGIN; create temp table x as select id from t; insert into total select id from x; \
-         delete from t; COMMIT;"
+        "BEGIN; create temporary table x (id bigint primary key); insert into x select id from t; \
+         insert into total select id from x; delete from t; COMMIT;"
     };
     site.write("processes/merge.sql", sql);
     site.deliver("t_20260301.csv", A);
@@ -172,6 +172,8 @@ fn sql_takes_effect_once_whatever_happens(site: &Site) {
         "process.receipted",
         "process.committed",
     ];
+    let apart = ["order.recorded", "order.started"];
+    let points = [&points[..], if site.holds_ledger() { &[] } else { &apart }].concat();
     let faults = points
         .iter()
         .flat_map(|point| ["kill", "fail"].map(|how| format!("{point}=1*return({how})")));

@@ -5,12 +5,13 @@ use crate::support::*;
 on_every_destination!(
     verify_counts_the_rows_of_each_load;
     with_transactions:
+    a_damaged_copy_is_never_replayed_and_is_copied_again,
+    rollback_refuses_an_undo_copy_that_was_emptied;
+    with_ledger:
     #[ignore = "needs sqlite3; scripts/test runs it"]
     a_restored_database_gets_its_later_files_back,
     #[ignore = "needs sqlite3; scripts/test runs it"]
     an_upsert_waits_for_the_repair_and_then_loads_in_order,
-    a_damaged_copy_is_never_replayed_and_is_copied_again,
-    rollback_refuses_an_undo_copy_that_was_emptied,
 );
 
 const C: &str = "id,qty\n3,1\n4,1\n";

@@ -10,8 +10,9 @@ on_every_destination!(
     a_renamed_key_is_held_until_was_names_it,
     a_column_that_was_renamed_in_the_database_is_not_added_again;
     with_transactions:
+    the_value_of_an_ignored_column_is_in_no_reject;
+    with_ledger:
     a_replace_whose_delete_is_skipped_is_held,
-    the_value_of_an_ignored_column_is_in_no_reject,
 );
 
 fn with_amount(site: &Site, kind: &str) {

@@ -291,7 +291,13 @@ fn a_large_file_that_turns_out_bad_is_staged_and_leaves_the_table_alone(site: &S
     site.feed("replace", "table.key = 'id'");
     site.send("a.csv", large(3000, 1), "published");
     site.send("b.csv", large(3000, 2), "published");
-    site.execute("create unique index odd on t (qty) where qty > 100");
+    site.execute(match site.database {
+        Database::Mysql(..) => {
+            "alter table t add odd bigint as (if(qty > 100, qty, null)), add unique (odd)"
+        }
+        Database::Duckdb(..) => "create unique index odd on t ((case when qty > 100 then qty end))",
+        _ => "create unique index odd on t (qty) where qty > 100",
+    });
     for (name, end, staged) in [
         ("c.csv", "3000,x\n", "3000"),
         ("d.csv", "7,1\n", "2999"),

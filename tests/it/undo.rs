@@ -153,10 +153,7 @@ fn a_rollback_takes_back_a_change_of_type_or_key(site: &Site) {
 fn a_rollback_never_cascades(site: &Site) {
     site.feed("replace", "table.key = 'id'");
     site.send("a.csv", A, "published");
-    site.execute(
-        "create table child (id bigint references t (id) on delete cascade); \
-         insert into child values (2)",
-    );
+    site.refer_to_row("child", 2);
     site.send("b.csv", B, "published");
     site.execute("insert into child values (3)");
     mentions(
@@ -220,7 +217,11 @@ fn a_replay_applies_the_current_contract_to_the_published_loads(site: &Site) {
              meta = 'loaded_at' } }\nchecks = [{ kind = 'rows', min = 9 }]",
         );
         site.call(&format!("replay {mode}"), 0);
-        let all = || site.rows(&format!("select id, qty, \"on\" from {mode} order by 1, 2"));
+        let all = || {
+            site.rows(&format!(
+                "select id, qty, \"on\" from \"{mode}\" order by 1, 2"
+            ))
+        };
         assert_eq!(all(), expected[index.min(2)], "{mode}");
         if site.is_trino() && index >= 2 {
             mentions(

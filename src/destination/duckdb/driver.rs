@@ -20,8 +20,9 @@ const TEMPORARY_SCHEMA: &str = "temp";
 /// to the table's columns.
 pub struct DuckdbDriver {
     pub database: Duckdb,
-    /// It is `None` in a session that may write neither to the ledger nor to the file.
-    pub ledger: Option<Rc<dyn Sql>>,
+    pub ledger: Rc<dyn Sql>,
+    /// Whether the session may write to the ledger, and to the file.
+    pub writes: bool,
     /// The schema of a table whose name has none.
     pub schema: String,
     pub staging_schema: String,
@@ -34,7 +35,7 @@ impl DuckdbDriver {
 
     /// Returns the start of a statement that creates a working table.
     fn create_table(&self, table: &str) -> Result<String> {
-        if self.ledger.is_some() {
+        if self.writes {
             return Ok(format!("CREATE TABLE {table}"));
         }
         self.database.prepare_temporary_tables()?;
@@ -95,7 +96,7 @@ impl Driver for DuckdbDriver {
 
     /// A session that only reads still finds the saved rows of loads.
     fn working_table(&self, name: &str) -> TableName {
-        let is_lasting = self.ledger.is_some() || name.starts_with("_loadgate_undo");
+        let is_lasting = self.writes || name.starts_with("_loadgate_undo");
         let schema = if is_lasting {
             &self.staging_schema
         } else {
@@ -108,7 +109,8 @@ impl Driver for DuckdbDriver {
     }
 
     fn working_table_list(&self) -> Option<WorkingTableList<'_>> {
-        self.ledger.as_deref().map(WorkingTableList::in_ledger)
+        self.writes
+            .then(|| WorkingTableList::in_ledger(self.ledger()))
     }
 
     fn own_transactions(&self) -> Option<&dyn OwnTransactions> {
@@ -151,16 +153,17 @@ impl Driver for DuckdbDriver {
             return Ok(());
         }
         let (table, name) = (self.qualified_name(table), self.column_name(column));
-        let text = self.cast_to_text(&name);
-        let value = if column.column.kind.is_number() {
-            text
-        } else {
-            name.clone()
+        let value = match column.column.kind.is_number() {
+            true => self.cast_to_text(&name),
+            false => name.clone(),
         };
+        // The change is made to deleted rows too, so only this query may fail on a value.
+        let cast = self.cast_to_column(&value, &column.stored);
+        self.sql()
+            .query(&format!("SELECT count({cast}) FROM {table}"), &[])?;
+        let declared = &column.stored.declared;
         self.alter(&format!(
-            "ALTER TABLE {table} ALTER {name} TYPE {} USING {}",
-            column.stored.declared,
-            self.cast_to_column(&value, &column.stored)
+            "ALTER TABLE {table} ALTER {name} TYPE {declared} USING TRY_CAST({value} AS {declared})"
         ))
     }
 
@@ -168,6 +171,10 @@ impl Driver for DuckdbDriver {
         self.sql()
             .script(&format!("DROP TABLE IF EXISTS {table}"))?;
         Ok(true)
+    }
+
+    fn is_missing(&self) -> bool {
+        !self.database.path().exists()
     }
 
     fn release(&self) {
@@ -180,6 +187,10 @@ impl Driver for DuckdbDriver {
 }
 
 impl OwnTransactions for DuckdbDriver {
+    fn ledger(&self) -> &dyn Sql {
+        &*self.ledger
+    }
+
     fn ddl_commits(&self) -> bool {
         false
     }

@@ -80,7 +80,8 @@ impl Backend for File {
                 writes,
                 ..self.target.clone()
             }),
-            ledger: writes.then(|| ledger.sql.clone()),
+            ledger: ledger.sql.clone(),
+            writes,
             schema: self.schema.clone(),
             staging_schema: self.staging_schema.clone(),
         };

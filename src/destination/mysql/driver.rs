@@ -18,8 +18,9 @@ pub const ROW_ID: &str = "_loadgate_row";
 
 pub struct MysqlDriver {
     pub database: Mysql,
-    /// It is `None` in a session that may not write to the ledger.
-    pub ledger: Option<Rc<dyn Sql>>,
+    pub ledger: Rc<dyn Sql>,
+    /// Whether the session may write to the ledger.
+    pub writes: bool,
     /// The database of a table whose name has none.
     pub schema: String,
     pub staging_schema: String,
@@ -70,7 +71,8 @@ impl Driver for MysqlDriver {
     }
 
     fn working_table_list(&self) -> Option<WorkingTableList<'_>> {
-        self.ledger.as_deref().map(WorkingTableList::in_ledger)
+        self.writes
+            .then(|| WorkingTableList::in_ledger(self.ledger()))
     }
 
     fn own_transactions(&self) -> Option<&dyn OwnTransactions> {
@@ -176,6 +178,10 @@ impl Driver for MysqlDriver {
 }
 
 impl OwnTransactions for MysqlDriver {
+    fn ledger(&self) -> &dyn Sql {
+        &*self.ledger
+    }
+
     fn ddl_commits(&self) -> bool {
         true
     }
@@ -196,8 +202,21 @@ impl OwnTransactions for MysqlDriver {
     }
 
     fn copy_definition(&self, table: &TableName, copy: &TableName) -> Result<()> {
-        let [table, copy] = [table, copy].map(|name| self.qualified_name(name));
-        self.alter(&format!("CREATE TABLE {copy} LIKE {table}"))
+        let lacks_key = self.database.settings()?.needs_primary_keys
+            && self.indexed_columns(table, "PRIMARY")?.is_empty();
+        let [original, copy] = [table, copy].map(|name| self.qualified_name(name));
+        if !lacks_key {
+            return self.alter(&format!("CREATE TABLE {copy} LIKE {original}"));
+        }
+        // The table is older than the server's rule, which its exact copy would break.
+        let columns = self.describe(table)?.unwrap_or_default().columns;
+        let stored = columns.iter().filter(|column| !column.generated);
+        let names = joined(stored.map(|column| self.quote(&column.name)), ", ");
+        self.create_table_as(
+            &copy,
+            &format!("(SELECT {names} FROM {original} LIMIT 0)"),
+            "",
+        )
     }
 
     fn checksum(&self, table: &TableName) -> Result<String> {

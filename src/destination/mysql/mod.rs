@@ -74,7 +74,8 @@ impl Backend for Server {
         let ledger = self.ledger.connect_ledger(access)?;
         let driver = MysqlDriver {
             database: Mysql::new(self.target.clone(), self.lock_timeout),
-            ledger: (access == Access::Load).then(|| ledger.sql.clone()),
+            ledger: ledger.sql.clone(),
+            writes: access == Access::Load,
             schema: self.schema.clone(),
             staging_schema: self.staging_schema.clone(),
         };

@@ -9,7 +9,7 @@ use super::publish::PlanRunner;
 use super::text::{self, joined};
 use super::undo::Rollback;
 use super::working_tables::UndoTables;
-use super::working_tables::{drop_or_list, unique_table, unlist};
+use super::working_tables::{WorkingTableList, drop_or_list, unique_table, unlist};
 use crate::destination::RowValues;
 use crate::destination::{
     Applied, Capabilities, Catalog, Change, CommitToken, Destination, ExistingTable, Pending, Plan,
@@ -142,6 +142,10 @@ impl<D: Driver> Catalog for SqlDestination<D> {
         self.driver.sql().query("SELECT 1", &[]).map(drop)
     }
 
+    fn is_missing(&self) -> bool {
+        self.driver.is_missing()
+    }
+
     fn locate(&self, table: &TableName) -> Result<TableName> {
         self.driver.locate(table)
     }
@@ -192,13 +196,16 @@ impl<D: Driver> Staging for SqlDestination<D> {
     }
 
     fn staged_name(&self, load: LoadId) -> Result<Option<String>> {
+        if let Some(own) = self.driver.own_transactions() {
+            return WorkingTableList::in_ledger(own.ledger()).staged_table_of(load);
+        }
         if let Some(list) = self.driver.working_table_list()
             && let Some(substitute) = list.staged_table_of(load)?
         {
             return Ok(Some(substitute));
         }
         let staged = self.staged_table(load, StageKind::Primary);
-        if self.driver.own_transactions().is_some() || self.driver.describe(&staged)?.is_none() {
+        if self.driver.describe(&staged)?.is_none() {
             return Ok(None);
         }
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';

@@ -100,6 +100,11 @@ pub trait Driver: Dialect {
     /// table is gone.
     fn try_drop(&self, table: &str) -> Result<bool>;
 
+    /// See [`Catalog::is_missing`](crate::destination::Catalog::is_missing).
+    fn is_missing(&self) -> bool {
+        false
+    }
+
     /// See [`Destination::release`](crate::destination::Destination::release).
     fn release(&self) {}
 
@@ -117,6 +122,8 @@ pub trait Driver: Dialect {
 /// No table's definition changes in a transaction once that has changed the table's rows. A change
 /// that needs this order is made on a draft, which then takes the table's place.
 pub trait OwnTransactions {
+    fn ledger(&self) -> &dyn Sql;
+
     /// Whether a statement that defines a table commits the open transaction. Then a new table
     /// appears, and one with new types takes an old one's place, by `RENAME TABLE`.
     fn ddl_commits(&self) -> bool;

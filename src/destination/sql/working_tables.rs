@@ -18,7 +18,6 @@ impl<'a> WorkingTableList<'a> {
     pub const TABLE: &'static str = "_loadgate_working";
 
     /// Returns the list in a ledger that is apart from the destination.
-    #[cfg(any(feature = "duckdb", feature = "mysql", feature = "trino"))]
     pub fn in_ledger(sql: &'a dyn Sql) -> Self {
         Self {
             sql,

@@ -15,6 +15,7 @@ use crate::engine::intake::inferred_contracts::inferred_batches;
 use crate::engine::load::plan::TargetTable;
 use crate::engine::load::queue::QueueOptions;
 use crate::engine::session::Session;
+use crate::engine::verify::Verifier;
 use crate::engine::worker::QueueWorker;
 use crate::ledger::{Arrived, Ledger, Lock, Queue};
 use crate::model::decision::Mode;
@@ -123,6 +124,7 @@ pub fn load(runtime: &Runtime, paths: &[PathBuf], options: &LoadOptions) -> Resu
         require_enabled(&batch.contract)?;
     }
     let session = Session::open(runtime)?;
+    Verifier::new(&session).check_if_database_is_gone()?;
     for batch in &batches {
         prepare_target_table(&session, batch, options)?;
     }

@@ -182,9 +182,11 @@ impl<'a> RecordWriter<'a> {
         }
         for (id, undo_record) in &replayed.undo_records {
             match (undo_record, ledger.undo_record(*id)?) {
-                (None, Some(outdated)) => self.undo_retention.drop_undo(&outdated)?,
-                _ => ledger.set_undo_record(*id, undo_record.as_ref())?,
+                (Some(kept), _) => self.destination.keep_undo(&kept.undo)?,
+                (None, Some(outdated)) => self.destination.drop_undo(&outdated.undo)?,
+                (None, None) => {}
             }
+            ledger.set_undo_record(*id, undo_record.as_ref())?;
         }
         for reading in &replayed.readings {
             ledger.save_name_facts(&reading.record)?;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::destination::{Change, Destination, ExistingTable, LOAD_ID, RowValues};
+use crate::destination::{Change, Destination, ExistingTable, LOAD_ID, RowValues, Transactions};
 use crate::engine::commit::undo_retention::UndoRetention;
 use crate::engine::commit::{Commit, Committer};
 use crate::engine::load::context::LoadContext;
@@ -233,7 +233,10 @@ impl<'a> TableEraser<'a> {
             ));
         }
         self.committer.together_if_possible(|| {
-            self.ledger.transaction(record)?;
+            self.ledger.transaction(|| {
+                record()?;
+                self.try_erasures(queue)
+            })?;
             let erasures = self.ledger.erasures(queue)?;
             // The loads are read again, since others may have come before the locks were taken.
             for table in self.tables(queue)? {
@@ -245,6 +248,29 @@ impl<'a> TableEraser<'a> {
             }
             Ok(())
         })
+    }
+
+    /// Fails if a table will refuse the erasures, where their record commits before they do.
+    fn try_erasures(&self, queue: &Queue) -> Result<()> {
+        if self.destination.capabilities().transactions != Transactions::Own {
+            return Ok(());
+        }
+        let erasures = self.ledger.erasures(queue)?;
+        for table in self.tables(queue)? {
+            let existing = self.destination.describe(&table.name)?;
+            if existing.is_none_or(|existing| existing.referrers.is_empty()) {
+                continue;
+            }
+            let rows = &self.scan(&table, &table.name, &erasures, &[])?.selected;
+            if !rows.is_empty() {
+                self.destination.prepare(Change::Erase {
+                    table: &table.name,
+                    rows,
+                })?;
+                self.destination.abandon();
+            }
+        }
+        Ok(())
     }
 
     fn erase_table(

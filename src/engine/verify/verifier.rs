@@ -7,6 +7,7 @@ use super::findings::{Findings, Verification};
 use super::options::VerifyOptions;
 use super::tables::TableChecker;
 use crate::config::Contract;
+use crate::destination::Destination;
 use crate::engine::intake::delivery_records::{DeliveryRecords, unknown_deliveries};
 use crate::engine::intake::readiness::new_record;
 use crate::engine::intake::renamed_feed::{FeedRenamer, successor_of};
@@ -74,6 +75,7 @@ fn contract_for_delivery(
 pub struct Verifier<'a> {
     runtime: &'a Runtime,
     ledger: &'a Ledger,
+    destination: &'a dyn Destination,
     copy_checker: CopyChecker<'a>,
     delivery_records: DeliveryRecords<'a>,
     table_checker: TableChecker<'a>,
@@ -84,6 +86,7 @@ impl<'a> Verifier<'a> {
         Self {
             runtime: session.runtime,
             ledger: &session.ledger,
+            destination: &*session.destination,
             copy_checker: CopyChecker::new(session),
             delivery_records: DeliveryRecords::new(session),
             table_checker: TableChecker::new(session),
@@ -93,6 +96,15 @@ impl<'a> Verifier<'a> {
     /// Compares a queue's archived files and tables with the ledger, and stores the differences.
     pub fn check_consistency(&self, queue: &Queue) -> Result<()> {
         self.check(Some(queue), &VerifyOptions::default(), Findings::default())?;
+        Ok(())
+    }
+
+    /// Checks every table if the database is gone while its ledger is still there. Otherwise the
+    /// files that it had would be taken for loaded, and nothing said.
+    pub fn check_if_database_is_gone(&self) -> Result<()> {
+        if self.destination.is_missing() && !self.ledger.loaded_tables()?.is_empty() {
+            self.check(None, &VerifyOptions::default(), Findings::default())?;
+        }
         Ok(())
     }
 

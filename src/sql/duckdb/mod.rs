@@ -12,6 +12,7 @@ mod library;
 mod user_sql;
 
 use std::cell::{Cell, RefCell};
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,7 +30,8 @@ mod error_type {
     /// Out of range, a conversion, a decimal, and a constraint.
     pub const OF_VALUES: [u32; 4] = [1, 2, 4, 18];
     /// A transaction's conflict, input or output, a fatal error, an internal one, and memory.
-    pub const OF_THE_SYSTEM: [u32; 5] = [10, 28, 30, 31, 33];
+    pub const OF_THE_SYSTEM: [u32; 5] = [TRANSACTION, 28, 30, 31, 33];
+    pub const TRANSACTION: u32 = 10;
     pub const CATALOG: u32 = 13;
     pub const INTERRUPT: u32 = 29;
     pub const DEPENDENCY: u32 = 37;
@@ -63,6 +65,10 @@ impl Duckdb {
         }
     }
 
+    pub fn path(&self) -> &Path {
+        &self.file.target.path
+    }
+
     fn connection(&self) -> Result<Rc<Lease>> {
         let kept = self.kept.borrow().clone();
         kept.map_or_else(|| self.file.lease().map(Rc::new), Ok)
@@ -90,10 +96,14 @@ impl Duckdb {
         let message = without_statement(&message);
         match kind {
             Some(kind) if error_type::OF_VALUES.contains(&kind) => Error::held(message),
+            // After a delete, a unique index is checked only by the commit.
+            Some(error_type::TRANSACTION) if message.contains("constraint violation") => {
+                Error::held(message).at("the table does not take these rows")
+            }
             Some(error_type::DEPENDENCY) => {
                 Error::refused(message).with_hint("drop the table's indexes for this one change")
             }
-            _ => Error::failed(message).at(self.file.target.path.display()),
+            _ => Error::failed(message).at(self.path().display()),
         }
     }
 

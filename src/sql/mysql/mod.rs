@@ -88,7 +88,8 @@ impl Mysql {
         let variables: Vec<(String, String)> = connection
             .query(
                 "SHOW VARIABLES WHERE variable_name IN ('version', 'local_infile', \
-                'max_allowed_packet', 'sql_require_primary_key', 'innodb_force_primary_key')",
+                'max_allowed_packet', 'sql_require_primary_key', 'innodb_force_primary_key', \
+                'sql_generate_invisible_primary_key')",
             )
             .map_err(cannot_connect)?;
         let variable = |wanted: &str| {
@@ -97,10 +98,10 @@ impl Mysql {
         };
         let version = variable("version");
         // Earlier ones lack invisible columns, or a RENAME TABLE that survives a crash.
-        let (exact_collation, oldest) = if version.contains("MariaDB") {
-            ("utf8mb4_nopad_bin", [10, 6, 0])
+        let (exact_collation, max_recursion, oldest) = if version.contains("MariaDB") {
+            ("utf8mb4_nopad_bin", "max_recursive_iterations", [10, 6, 0])
         } else {
-            ("utf8mb4_0900_bin", [8, 0, 23])
+            ("utf8mb4_0900_bin", "cte_max_recursion_depth", [8, 0, 23])
         };
         let numbers = version
             .split(['.', '-'])
@@ -112,25 +113,28 @@ impl Mysql {
             );
         }
         let wait = self.lock_timeout.as_secs().clamp(1, 31_536_000);
-        // None of the server's defaults may decide what a statement does.
+        // None of the server's defaults may decide what a statement does, or cut its result short.
         let set_up = format!(
             "SET NAMES utf8mb4 COLLATE {exact_collation}, sql_mode = '{SQL_MODE}', \
             time_zone = '+00:00', autocommit = 1, completion_type = 0, foreign_key_checks = 1, \
             unique_checks = 1, sql_safe_updates = 0, sql_auto_is_null = 0, sql_notes = 1, \
-            sql_select_limit = {}, wait_timeout = {IDLE_SECONDS}, \
+            sql_select_limit = {}, group_concat_max_len = {most}, {max_recursion} = {most}, \
+            wait_timeout = {IDLE_SECONDS}, \
             net_write_timeout = {IDLE_SECONDS}, lock_wait_timeout = {wait}, \
             innodb_lock_wait_timeout = {wait};
             SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
-            u64::MAX
+            u64::MAX,
+            most = u32::MAX
         );
         run_all(&mut connection, &set_up).map_err(cannot_connect)?;
-        let is_on = |name| variable(name) == "ON";
+        let is_on = |name: &str| variable(name) == "ON";
         Ok(Open {
             settings: ServerSettings {
                 exact_collation,
                 takes_local_infile: is_on("local_infile"),
-                needs_primary_keys: is_on("sql_require_primary_key")
-                    || is_on("innodb_force_primary_key"),
+                needs_primary_keys: variables
+                    .iter()
+                    .any(|(name, _)| name.ends_with("primary_key") && is_on(name)),
                 max_allowed_packet: variable("max_allowed_packet").parse().unwrap_or(1 << 22),
             },
             connection,

@@ -3,21 +3,64 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::Command;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use super::scenario::{MODES, Scenario};
 use super::{Destination, in_every_mode};
 use crate::support::*;
 
-on_sqlite_and_postgres!(
+with_transactions!(
     a_commit_whose_reply_is_lost_is_found_and_reported_as_published,
     a_disk_that_fills_at_any_point_loses_nothing,
 );
 
-/// Starts a proxy to the shared server, and returns its port. While `armed` is set, the proxy drops
-/// the reply to the commit that publishes a load, and closes the connection.
-fn relay(armed: Arc<AtomicBool>) -> u16 {
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Before,
+    Recorded,
+    Committing,
+}
+
+/// How a proxy knows the reply to the commit that publishes a load.
+#[derive(Clone, Copy)]
+struct PublishingCommit {
+    port: u16,
+    /// Returns the stage that a request leads to.
+    next_stage: fn(&str, Stage) -> Stage,
+    /// What the reply has in it.
+    reply: &'static str,
+}
+
+impl PublishingCommit {
+    fn of(site: &Site) -> Option<Self> {
+        match &site.database {
+            Database::Postgres(_) => Some(Self {
+                port: SHARED.port,
+                next_stage: |request, stage| match request.contains("published_order = ") {
+                    true => Stage::Committing,
+                    false => stage,
+                },
+                reply: "COMMIT",
+            }),
+            Database::Mysql(database, _) => Some(Self {
+                port: database.server.daemon.port,
+                next_stage: |request, stage| match stage {
+                    Stage::Recorded if request.ends_with("COMMIT") => Stage::Committing,
+                    _ if request.contains("RENAME TABLE") => Stage::Committing,
+                    _ if request.contains("(id, committed) VALUES") => Stage::Recorded,
+                    _ => Stage::Before,
+                },
+                reply: "",
+            }),
+            _ => None,
+        }
+    }
+}
+
+/// Starts a proxy to a server, and returns its port. While `armed` is set, the proxy drops the
+/// reply to the commit that publishes a load, and closes the connection.
+fn relay(commit: PublishingCommit, armed: Arc<AtomicBool>) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     let pump = |mut from: TcpStream,
@@ -34,17 +77,17 @@ fn relay(armed: Arc<AtomicBool>) -> u16 {
     };
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
-            let server = TcpStream::connect(("127.0.0.1", SHARED.port)).unwrap();
-            let saw_commit_record = Arc::new(AtomicBool::new(false));
-            let armed = armed.clone();
-            let seen = saw_commit_record.clone();
+            let server = TcpStream::connect(("127.0.0.1", commit.port)).unwrap();
+            let stage = Arc::new(Mutex::new(Stage::Before));
+            let (armed, seen) = (armed.clone(), stage.clone());
             let pass_request = move |text: &str| {
-                seen.fetch_or(text.contains("published_order = "), Ordering::SeqCst);
+                let mut stage = seen.lock().unwrap();
+                *stage = (commit.next_stage)(text, *stage);
                 true
             };
             let pass_reply = move |text: &str| {
-                !(text.contains("COMMIT")
-                    && saw_commit_record.load(Ordering::SeqCst)
+                !(text.contains(commit.reply)
+                    && *stage.lock().unwrap() == Stage::Committing
                     && armed.swap(false, Ordering::SeqCst))
             };
             pump(
@@ -62,20 +105,26 @@ fn a_commit_whose_reply_is_lost_is_found_and_reported_as_published(destination: 
     in_every_mode(destination, 5, |mut scenario| {
         let site = scenario.site;
         let armed = Arc::new(AtomicBool::new(false));
-        let mut args = "run".to_owned();
-        let mut failpoints = "publish.committed=return";
-        if site.is_postgres() {
+        let commit = PublishingCommit::of(site);
+        if let Some(commit) = commit {
+            let proxy = relay(commit, armed.clone());
+            let plain = if site.is_mysql() {
+                "?ssl-mode=DISABLED"
+            } else {
+                ""
+            };
             let url = site
                 .database
                 .url()
-                .replace(&SHARED.port.to_string(), &relay(armed.clone()).to_string());
-            (args, failpoints) = (format!("run --destination {url}"), "");
+                .replace(&commit.port.to_string(), &proxy.to_string());
+            site.write("loadgate.toml", format!("destination.url = '{url}{plain}'"));
         }
+        let failpoints = commit.map_or("publish.committed=return", |_| "");
         for _ in 0..2 {
             scenario.deliver(true);
-            armed.store(site.is_postgres(), Ordering::SeqCst);
+            armed.store(commit.is_some(), Ordering::SeqCst);
             mentions(
-                Ran::wait(site.start(&args, failpoints)).exits(0).stdout,
+                Ran::wait(site.start("run", failpoints)).exits(0).stdout,
                 &["published"],
             );
             assert!(!armed.load(Ordering::SeqCst), "no reply was lost");
@@ -153,6 +202,13 @@ fn a_disk_that_fills_at_any_point_loses_nothing(destination: Destination) {
             failures += ran.code.unwrap();
             scenario.assert_recovers("a full disk");
         }
-        assert!(failures >= if scenario.site.is_postgres() { 1 } else { 3 });
+        assert!(
+            failures
+                >= if scenario.site.is_postgres() || scenario.site.is_mysql() {
+                    1
+                } else {
+                    3
+                }
+        );
     });
 }

@@ -39,6 +39,7 @@ mod faults;
 mod history;
 mod operators;
 mod scenario;
+mod separate;
 mod trino;
 mod versions;
 

@@ -42,7 +42,12 @@ impl DuckdbFile {
 
     #[track_caller]
     pub fn execute(&self, statements: &str) {
-        self.run(&[], statements);
+        self.run(
+            &[],
+            &statements
+                .replace(" on delete cascade", "")
+                .replace(") stored", ")"),
+        );
     }
 
     /// Returns a query's rows, with values formatted as for SQLite, so that one test serves both.

@@ -175,6 +175,13 @@ impl Site {
         site
     }
 
+    pub fn mysql_database(&self) -> &MysqlDatabase {
+        let Database::Mysql(database, _) = &self.database else {
+            panic!("this site is not in MySQL")
+        };
+        database
+    }
+
     pub fn is_mysql(&self) -> bool {
         matches!(self.database, Database::Mysql(..))
     }
@@ -186,6 +193,18 @@ impl Site {
     /// Whether the destination holds the ledger, so that rows and their record commit together.
     pub fn holds_ledger(&self) -> bool {
         matches!(self.database, Database::Sqlite(_) | Database::Postgres(_))
+    }
+
+    /// Gives the table `t`, which loadgate has made with the key `id`, a table that refers to one
+    /// of its rows.
+    pub fn refer_to_row(&self, referrer: &str, id: u32) {
+        if self.is_duckdb() {
+            self.execute("alter table t add primary key (id)");
+        }
+        self.execute(&format!(
+            "create table {referrer} (id bigint references t (id) on delete cascade); \
+            insert into {referrer} values ({id})"
+        ));
     }
 
     pub fn lake(&self) -> &TrinoSchema {

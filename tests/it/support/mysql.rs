@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use mysql::consts::ColumnType;
 use mysql::prelude::Queryable;
 use mysql::{Conn, OptsBuilder, Value};
+use regex::Regex;
 
 use super::{Daemon, eventually, free_port};
 
@@ -117,10 +118,12 @@ impl MysqlDatabase {
 
     #[track_caller]
     pub fn execute(&self, statements: &str) {
-        // A key cannot be of the type `text`.
+        // A key cannot be of the type `text`, and MySQL ignores a foreign key on a column.
+        let on_column = Regex::new(r"(\w+) (\w+) references").unwrap();
+        let statements = statements.replace(" text", " varchar(190)");
         run(
             &mut self.client(),
-            &statements.replace(" text", " varchar(190)"),
+            &on_column.replace_all(&statements, "$1 $2, foreign key ($1) references"),
         );
     }
 

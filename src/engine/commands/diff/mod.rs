@@ -216,15 +216,15 @@ fn layout_of(
 
 /// Returns the condition for a history's versions that were valid just before a file's date or,
 /// with `inclusive`, on it.
-fn valid_around(job: Job, inclusive: bool) -> String {
+fn valid_around(context: LoadContext, job: Job, inclusive: bool) -> String {
     let at = job.record.arrived.file_date.at;
     // Every database spells a date or a time so that the texts sort as the values do.
     let (moment, size) = match job.contract.spec.validity_type() {
         ColumnType::Date => (at.date().to_string(), 10),
         _ => (at.strftime("%F %T").to_string(), 19),
     };
-    let [from, to] =
-        [VALID_FROM, VALID_TO].map(|name| format!("substr(CAST({name} AS VARCHAR), 1, {size})"));
+    let [from, to] = [VALID_FROM, VALID_TO]
+        .map(|name| format!("substr({}, 1, {size})", context.destination.as_text(name)));
     let (starts, ends) = if inclusive { ("<=", ">") } else { ("<", ">=") };
     format!("{from} {starts} '{moment}' AND ({VALID_TO} IS NULL OR {to} {ends} '{moment}')")
 }
@@ -252,7 +252,7 @@ fn collect(context: LoadContext, job: Job, options: &DiffOptions) -> Result<Coll
     })?;
     let mut sides = sides?;
     let condition = match (&plan.scope, spec.table.mode) {
-        (_, Mode::History) => Some(valid_around(job, true)),
+        (_, Mode::History) => Some(valid_around(context, job, true)),
         (Scope::Loads(ids), _) => {
             let ids: Vec<_> = ids.iter().map(ToString::to_string).collect();
             Some(format!("{LOAD_ID} IN ({})", ids.join(", ")))

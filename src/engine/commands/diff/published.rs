@@ -40,7 +40,11 @@ pub fn collect(
     let mut sides = sides?;
     let mut warnings = Vec::new();
     if spec.table.mode == Mode::History {
-        sides.add_old_table(context, &table, &valid_around(load.job(open), false))?;
+        sides.add_old_table(
+            context,
+            &table,
+            &valid_around(context, load.job(open), false),
+        )?;
     } else if let Some(saved) = saved_rows(context, ledger, record)? {
         sides.add_old_table(context, &saved, "1 = 1")?;
     } else {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::{Replay, ReplayStep, error_in_file};
 use crate::config::Contract;
+use crate::destination::Transactions;
 use crate::engine::commit::publish::{Findings, move_staged_rows, schema_record};
 use crate::engine::commit::record::RecordWriter;
 use crate::engine::commit::undo_retention::UndoRetention;
@@ -40,6 +41,15 @@ enum UndoAction {
     Drop,
     /// New undo data is saved. `is_first` is set for the first load into a table.
     Recreate { is_first: bool },
+}
+
+/// What came of applying one load.
+struct AppliedStep {
+    reading: StoredReading,
+    /// Whether it changed the table's masks.
+    masks_changed: bool,
+    /// The record of its new undo data, if any was saved.
+    undo_record: Option<UndoRecord>,
 }
 
 impl Replay<'_> {
@@ -126,13 +136,15 @@ impl Replay<'_> {
         left: usize,
         is_first: bool,
     ) -> UndoAction {
+        let capabilities = self.session.destination.capabilities();
+        let undoes_by_snapshots = capabilities.transactions == Transactions::None;
         match (existing_rows, self.mode()) {
             // A history's rollback needs none.
             (_, Mode::History) => UndoAction::Drop,
             // Under the new contract, the load may overwrite rows that its undo data lacks.
             (ExistingRows::Keep, _) if self.contract_changed => UndoAction::Drop,
             // The snapshots between the loads are dropped with the draft.
-            (_, Mode::Upsert | Mode::ReplaceBy) if self.draft.is_some() => UndoAction::Drop,
+            (_, Mode::Upsert | Mode::ReplaceBy) if undoes_by_snapshots => UndoAction::Drop,
             (ExistingRows::Keep, _) => UndoAction::Keep,
             (_, Mode::Replace) if !self.session.runtime.is_rehearsal() => UndoAction::Keep,
             // The rows that the load replaced were not read again.
@@ -145,7 +157,7 @@ impl Replay<'_> {
                 UndoAction::Drop
             }
             _ if left >= self.contract.spec.table.rollback_depth.into() => UndoAction::Drop,
-            _ if self.draft.is_some() => UndoAction::Keep,
+            _ if undoes_by_snapshots => UndoAction::Keep,
             _ => UndoAction::Recreate { is_first },
         }
     }
@@ -228,12 +240,24 @@ impl Replay<'_> {
                 Some(draft) => error.map_text(|text| text.replace(&draft.name, &step.table.name)),
                 None => error,
             };
-            let (reading, masks_changed) =
-                self.apply_one(step, table_lock, options, undo_action)
-                    .map_err(|error| error_in_file(&step.record, without_draft_name(error)))?;
+            let AppliedStep {
+                reading,
+                masks_changed,
+                undo_record,
+            } = self
+                .apply_one(step, table_lock, options, undo_action)
+                .map_err(|error| error_in_file(&step.record, without_draft_name(error)))?;
             let has_withdrawn_rows = self.mode() == Mode::Replace && self.leaves_loads_out();
             if masks_changed || has_withdrawn_rows || (is_first && self.mode() == Mode::History) {
                 outdated_undo.insert(&step.table);
+            }
+            match (undo_record, &self.draft) {
+                (Some(mut new), Some(_)) => {
+                    new.undo.table = step.table.clone();
+                    self.ledger_changes.undo_records.push((id, Some(new)));
+                }
+                (Some(new), None) => session.ledger.set_undo_record(id, Some(&new))?,
+                (None, _) => {}
             }
             loads.push(reading.record.load.clone());
             // Inside a transaction the reading is written now, so its rejects need not stay in
@@ -246,10 +270,13 @@ impl Replay<'_> {
                     .and_then(|()| RecordWriter::new(session).save_read_result(&reading))?,
             }
         }
+        let is_outdated = |record: &UndoRecord| outdated_undo.contains(&record.undo.table);
+        let new_records = &mut self.ledger_changes.undo_records;
+        new_records.retain(|(_, record)| !record.as_ref().is_some_and(is_outdated));
         for undo_record in session.ledger.undo_records_of_queue(&self.queue)? {
             let undo = &undo_record.undo;
             match self.draft {
-                _ if !outdated_undo.contains(&undo.table) => {}
+                _ if !is_outdated(&undo_record) => {}
                 Some(_) => self.ledger_changes.undo_records.push((undo.load, None)),
                 None => UndoRetention::new(session).drop_undo(&undo_record)?,
             }
@@ -257,14 +284,13 @@ impl Replay<'_> {
         Ok(loads)
     }
 
-    /// Returns the load's new reading, and whether it changed the table's masks.
     fn apply_one(
         &self,
         step: &ReplayStep,
         table_lock: &TableLock,
         options: PlanOptions,
         undo_action: UndoAction,
-    ) -> Result<(StoredReading, bool)> {
+    ) -> Result<AppliedStep> {
         let session = self.session;
         let record = &step.record;
         let open = Storage::new(session.runtime).opener(&session.archive);
@@ -308,11 +334,12 @@ impl Replay<'_> {
                 Err(error) => return Err(error),
             }
         }
+        let mut undo_record = None;
         let mut outcome = match written {
             Some(outcome) => outcome,
             None => {
                 let mut outcome = judge(reader.read(RowTarget::Stage)?)?;
-                self.commit_staged(job, &mut outcome, table_lock, undo_action)?;
+                undo_record = self.commit_staged(job, &mut outcome, table_lock, undo_action)?;
                 outcome
             }
         };
@@ -333,8 +360,19 @@ impl Replay<'_> {
         };
         findings.take_from(&mut outcome);
         findings.effect = outcome.effect;
+        // A rollback asks what the load replaced when it was published.
+        if let (Mode::Replace, Some(now), Some(then)) =
+            (self.mode(), &mut findings.effect, &record.effect)
+            && self.draft.is_some()
+        {
+            now.deleted = then.deleted + then.updated + then.unchanged;
+        }
         findings.load.set_row_changes(findings.effect.as_ref());
-        Ok((findings.to_stored(record), outcome.planned.masks_changed))
+        Ok(AppliedStep {
+            reading: findings.to_stored(record),
+            masks_changed: outcome.planned.masks_changed,
+            undo_record,
+        })
     }
 
     /// Moves a load's staged rows into the table, and saves new undo data if it needs that.
@@ -344,7 +382,7 @@ impl Replay<'_> {
         outcome: &mut ReadResult,
         table_lock: &TableLock,
         undo_action: UndoAction,
-    ) -> Result<()> {
+    ) -> Result<Option<UndoRecord>> {
         let session = self.session;
         let plan = &mut outcome.planned.plan;
         let mut undo_record = None;
@@ -363,12 +401,9 @@ impl Replay<'_> {
             .as_ref()
             .is_some_and(|undo_record| undo_record.undo.kept);
         Committer::new(session).commit(table_lock, |commit| move_staged_rows(commit, outcome))?;
-        if let Some(mut undo_record) = undo_record {
-            undo_record.undo.kept_rows = session.destination.count_saved_rows(&undo_record.undo)?;
-            session
-                .ledger
-                .set_undo_record(job.record.id(), Some(&undo_record))?;
+        if let Some(UndoRecord { undo, .. }) = &mut undo_record {
+            undo.kept_rows = session.destination.count_saved_rows(undo)?;
         }
-        Ok(())
+        Ok(undo_record)
     }
 }

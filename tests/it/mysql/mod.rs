@@ -1,0 +1,5 @@
+//! What is particular to MySQL and MariaDB.
+
+mod connecting;
+mod tables;
+mod values;

@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use wait4::Wait4;
 
+use crate::mysql::MysqlServer;
 use crate::sales::{self, COLUMNS};
 use crate::trino::TrinoServers;
 
@@ -15,6 +16,9 @@ use crate::trino::TrinoServers;
 pub enum Database {
     Sqlite,
     Postgres,
+    Mysql,
+    Mariadb,
+    Duckdb,
     /// Trino, with staging files on S3.
     Trino,
     /// Trino, with staging files in a local folder.
@@ -35,8 +39,10 @@ pub struct Harness {
     pub rows: usize,
     /// The other servers use the ports that follow this one.
     pub sftp_port: u16,
-    /// Trino starts on first use, so that it does not slow the other jobs.
+    /// These start on first use, so that they do not slow the other jobs.
     pub trino: OnceCell<TrinoServers>,
+    pub mysql: OnceCell<MysqlServer>,
+    pub mariadb: OnceCell<MysqlServer>,
 }
 
 /// Runs a command and measures it. Panics if it fails, because a fast failure is not a result.
@@ -141,17 +147,23 @@ impl Harness {
         }
         let contract = format!("{contract}[table]\n{table}");
         fs_err::write(self.project().join("feeds/sales.toml"), contract).unwrap();
-        if database == Database::Postgres {
-            let settings = format!("destination.url = '{}'", self.postgres);
-            fs_err::write(self.project().join("loadgate.toml"), settings).unwrap();
-            self.psql(&["drop schema public cascade", "create schema public"]);
-        } else if database != Database::Sqlite {
-            let settings = self
+        let settings = match database {
+            Database::Sqlite => String::new(),
+            Database::Postgres => {
+                self.psql(&["drop schema public cascade", "create schema public"]);
+                format!("destination.url = '{}'", self.postgres)
+            }
+            Database::Mysql | Database::Mariadb => MysqlServer::of(self, database).reset(),
+            Database::Duckdb => format!(
+                "[destination]\nurl = 'duckdb:warehouse.duckdb'\nlibrary = '{}/target/duckdb/lib/libduckdb.so'",
+                env!("CARGO_MANIFEST_DIR")
+            ),
+            Database::Trino | Database::TrinoFolder => self
                 .trino
                 .get_or_init(|| TrinoServers::start(self))
-                .settings(database);
-            fs_err::write(self.project().join("loadgate.toml"), settings).unwrap();
-        }
+                .settings(database),
+        };
+        fs_err::write(self.project().join("loadgate.toml"), settings).unwrap();
         self.flush(database);
     }
 

@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::Database::{self, Postgres, Sqlite, Trino};
+use crate::harness::Database::{self, Duckdb, Mariadb, Mysql, Postgres, Sqlite, Trino};
 use crate::harness::{Harness, Measurement, measure, table_definition};
 use crate::modelling;
 use crate::sales::COLUMNS;
-use crate::{service, trino};
+use crate::{mysql, service, trino};
 
 type JobFn = fn(&Harness) -> Measurement;
 
@@ -42,6 +42,54 @@ pub fn all() -> Vec<Job> {
             |harness| first_load(harness, Postgres, REPLACE),
             "psql \\copy",
             copy,
+        ),
+        versus(
+            "first-mysql",
+            |harness| first_load(harness, Mysql, REPLACE),
+            "LOAD DATA LOCAL",
+            |harness| mysql::load_data(harness, Mysql),
+        ),
+        versus(
+            "first-mariadb",
+            |harness| first_load(harness, Mariadb, REPLACE),
+            "LOAD DATA LOCAL",
+            |harness| mysql::load_data(harness, Mariadb),
+        ),
+        versus(
+            "first-duckdb",
+            |harness| first_load(harness, Duckdb, REPLACE),
+            "DuckDB's COPY",
+            duckdb_copy,
+        ),
+        job(
+            "replace-mysql",
+            |harness| second_load(harness, Mysql, REPLACE),
+            None,
+        ),
+        job(
+            "replace-mariadb",
+            |harness| second_load(harness, Mariadb, REPLACE),
+            None,
+        ),
+        job(
+            "replace-duckdb",
+            |harness| second_load(harness, Duckdb, REPLACE),
+            None,
+        ),
+        job(
+            "upsert-mysql",
+            |harness| upsert(harness, Mysql, 1, 10),
+            None,
+        ),
+        job(
+            "upsert-mariadb",
+            |harness| upsert(harness, Mariadb, 1, 10),
+            None,
+        ),
+        job(
+            "upsert-duckdb",
+            |harness| upsert(harness, Duckdb, 1, 10),
+            None,
         ),
         versus(
             "replace-postgres",
@@ -327,6 +375,18 @@ fn import(harness: &Harness) -> Measurement {
         Command::new("sqlite3")
             .arg(harness.project().join("peer.db"))
             .args([table_definition(), import]),
+    )
+}
+
+fn duckdb_copy(harness: &Harness) -> Measurement {
+    let (create, file) = (table_definition(), harness.sales(1));
+    let copy =
+        format!("{create}; copy sales from '{file}' (header, auto_detect false, escape '\"')");
+    harness.reset(Sqlite, REPLACE);
+    measure(
+        Command::new("duckdb")
+            .arg(harness.project().join("peer.duckdb"))
+            .args(["-c", &copy]),
     )
 }
 

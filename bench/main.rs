@@ -3,6 +3,7 @@
 mod harness;
 mod jobs;
 mod modelling;
+mod mysql;
 mod sales;
 mod service;
 mod trino;
@@ -77,6 +78,8 @@ fn main() {
         rows: args.rows,
         sftp_port: args.sftp_port,
         trino: Default::default(),
+        mysql: Default::default(),
+        mariadb: Default::default(),
     };
     println!("| job | seconds | peak MB | peer | its seconds | ratio | range |");
     println!("|---|--:|--:|---|--:|--:|---|");

@@ -73,7 +73,7 @@ fn commands_that_only_read_share_the_file_with_a_reader(site: &Site) {
     assert_eq!(site.statuses("run --dry-run", 0), ["published"]);
     for command in [
         "status",
-        "validate",
+        "validate --connect",
         "export t --out out.csv",
         "diff inbox/b.csv --feed t",
     ] {
@@ -97,24 +97,23 @@ fn a_process_can_open_the_file(site: &Site) {
 fn a_service_holds_the_file_only_while_it_loads(site: &Site) {
     site.feed("append", "");
     site.send("a.csv", A, "published");
-    let mut service = site.start(&format!("serve --listen 127.0.0.1:{}", free_port()), "");
+    let _service = site.serve("");
     for (qty, rows) in [(1, 3), (2, 5)] {
         site.deliver(&format!("{qty}.csv"), format!("id,qty\n9,{qty}\n"));
         eventually(|| site.table().len() == rows);
         site.execute("insert into t (id) values (0)");
     }
-    service.kill().unwrap();
-    service.wait().unwrap();
 }
 
 fn a_deleted_file_is_noticed_and_a_replay_brings_it_back(site: &Site) {
     site.feed("append", "");
     site.send("a.csv", A, "published");
     fs_err::remove_file(site.path("warehouse.duckdb")).unwrap();
-    for command in ["run", "run", "status --check"] {
-        let ran = site.call(command, 3);
-        mentions(ran.stdout + &ran.stderr, &["replay t"]);
-    }
+    mentions(
+        site.call("run", 3).stderr,
+        &["deleted or moved", "loadgate replay"],
+    );
+    site.call("status --check", 3);
     site.call("replay t", 0);
     assert_eq!(site.table(), ["1|5", "2|7"]);
     site.call("run", 0);
@@ -221,7 +220,7 @@ fn the_widest_values_of_each_decimal_are_exact(site: &Site) {
         "published",
     );
     assert_eq!(
-        site.rows("select * from t"),
+        site.rows("select * exclude (_load_id) from t"),
         [row("").join("|"), row("-").join("|")]
     );
 }
@@ -248,7 +247,7 @@ fn without_the_library_the_error_says_what_to_install() {
     );
     site.feed("append", "");
     mentions(
-        site.call("validate", 2).stderr,
+        site.call("validate --connect", 2).stderr,
         &["absent.so", "install libduckdb", "LOADGATE_DUCKDB_LIBRARY"],
     );
     site.deliver("a.csv", A);

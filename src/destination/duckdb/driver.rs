@@ -52,6 +52,11 @@ impl Dialect for DuckdbDriver {
         literal(text)
     }
 
+    /// The detour through bytes drops the column's collation.
+    fn cast_to_text(&self, value: &str) -> String {
+        format!("decode(encode(CAST({value} AS VARCHAR)))")
+    }
+
     fn staged_value(&self, column: &PlannedColumn) -> String {
         self.cast_to_column(&format!("s.{}", self.column_name(column)), &column.stored)
     }

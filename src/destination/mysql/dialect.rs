@@ -14,7 +14,7 @@ impl MysqlDriver {
         let Some(collation) = &column.stored.inexact_collation else {
             return format!("{left} {operator} {right}");
         };
-        let character_set = collation.split('_').next().unwrap_or("");
+        let character_set = types::character_set(&column.stored);
         format!(
             "({left} {operator} CONVERT({right} USING {character_set}) COLLATE {collation} AND {} {operator} {})",
             self.exact_value(column, left),

@@ -8,6 +8,7 @@ use super::{CAPABILITIES, catalog, types};
 use crate::destination::sql::text::{column_definitions, joined};
 use crate::destination::sql::{Dialect, Driver, JoinKind, OwnTransactions, WorkingTableList};
 use crate::destination::{Capabilities, ExistingTable, LINE, LOAD_ID, Plan, PlannedColumn};
+use crate::model::wording::quoted;
 use crate::model::{ColumnType, Error, Result, Sink, TableName};
 use crate::sql::mysql::Mysql;
 use crate::sql::{Sql, params};
@@ -28,6 +29,21 @@ pub struct MysqlDriver {
 
 fn row_id_definition() -> String {
     format!("{ROW_ID} bigint unsigned NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY")
+}
+
+/// MySQL would put a `?` in the place of a character that takes four bytes.
+fn check_names(plan: &Plan) -> Result<()> {
+    let columns = plan.columns.iter().map(|column| &column.stored.name);
+    let is_unusable =
+        |name: &&String| name.ends_with(' ') || name.chars().any(|c| c.len_utf8() > 3);
+    match columns.chain([&plan.table.name]).find(is_unusable) {
+        Some(name) => Err(
+            Error::refused(format!("MySQL cannot have the name {}", quoted(name))).with_hint(
+                "a name cannot end in a space, or have an emoji or another character past U+FFFF",
+            ),
+        ),
+        None => Ok(()),
+    }
 }
 
 impl MysqlDriver {
@@ -103,6 +119,7 @@ impl Driver for MysqlDriver {
         staged: &TableName,
         plan: &'a Plan,
     ) -> Result<Box<dyn Sink + 'a>> {
+        check_names(plan)?;
         let staged = &self.qualified_name(staged);
         let last = if plan.create { LOAD_ID } else { LINE };
         let mut columns = column_definitions(self, plan, |column| match plan.create {

@@ -128,15 +128,32 @@ pub fn cast_name(kind: Option<ColumnType>) -> String {
     }
 }
 
+pub fn character_set(column: &StoredColumn) -> &str {
+    let collation = column.inexact_collation.as_deref();
+    collation
+        .and_then(|it| it.split('_').next())
+        .unwrap_or("utf8mb4")
+}
+
 /// Returns a condition that the column would store another value than `value`, with no warning.
 pub fn changes_value(column: &StoredColumn, value: &str) -> Option<String> {
     static STRING: LazyLock<Regex> =
         LazyLock::new(|| Regex::new("'(?:[^']|'')*'").expect("it is a regex"));
     let size = column.declared.split(['(', ')']).nth(1).unwrap_or("");
     let members = || STRING.find_iter(&column.declared).map(|it| it.as_str());
+    let longer_than = |bytes: u32| {
+        format!(
+            "length(CONVERT({value} USING {})) > {bytes}",
+            character_set(column)
+        )
+    };
     match column.base.as_str() {
         "char" => Some(format!("{value} LIKE '% '")),
         "binary" => Some(format!("length({value}) <> {size}")),
+        // MariaDB cuts these without a word when they are copied from a longer one.
+        "tinytext" | "tinyblob" => Some(longer_than(0xff)),
+        "text" | "blob" => Some(longer_than(0xffff)),
+        "mediumtext" | "mediumblob" => Some(longer_than(0xff_ffff)),
         "year" => Some(format!("{value} BETWEEN 1 AND 99")),
         "bit" => Some(format!("{value} < 0")),
         // A member in another letter case would be taken, and so would its number.

@@ -74,7 +74,10 @@ impl<'a> PlanRunner<'a> {
         }
         self.check_values_are_kept()?;
         self.index_key()?;
-        drop_or_list(self.driver, &self.staged_table, plan.load)?;
+        // A commit of its own may yet fail, and hold the load. Its staged table is listed anyway.
+        if self.driver.own_transactions().is_none() {
+            drop_or_list(self.driver, &self.staged_table, plan.load)?;
+        }
         Ok(RowChanges {
             inserted,
             updated: updated.saturating_sub(unchanged),

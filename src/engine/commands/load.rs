@@ -124,11 +124,13 @@ pub fn load(runtime: &Runtime, paths: &[PathBuf], options: &LoadOptions) -> Resu
         require_enabled(&batch.contract)?;
     }
     let session = Session::open(runtime)?;
-    Verifier::new(&session).check_if_database_is_gone()?;
+    let lost = Verifier::new(&session).tables_lost_with_database()?;
     for batch in &batches {
         prepare_target_table(&session, batch, options)?;
     }
-    Ok(load_batches(&session, &batches, options))
+    let mut report = load_batches(&session, &batches, options);
+    report.errors.extend(lost);
+    Ok(report)
 }
 
 /// Archives, records and loads each batch. An error stops only its own batch.

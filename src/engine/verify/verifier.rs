@@ -15,7 +15,7 @@ use crate::engine::operator_decision::{OperatorDecision, queue_named};
 use crate::engine::session::{ReadOnlySession, Session};
 use crate::ledger::{DeliveryRecord, Ledger, Queue, StoredDifference, TraceEvent};
 use crate::model::wording::count;
-use crate::model::{Difference, DifferenceKind, LoadId, Result};
+use crate::model::{Difference, DifferenceKind, Error, LoadId, Result};
 use crate::project::Runtime;
 use crate::project::storage::Storage;
 
@@ -99,13 +99,21 @@ impl<'a> Verifier<'a> {
         Ok(())
     }
 
-    /// Checks every table if the database is gone while its ledger is still there. Otherwise the
-    /// files that it had would be taken for loaded, and nothing said.
-    pub fn check_if_database_is_gone(&self) -> Result<()> {
-        if self.destination.is_missing() && !self.ledger.loaded_tables()?.is_empty() {
-            self.check(None, &VerifyOptions::default(), Findings::default())?;
+    /// Checks every table if the database is gone while its ledger is still there, and returns an
+    /// error for each. Otherwise the files that it had would be taken for loaded, and nothing said.
+    pub fn tables_lost_with_database(&self) -> Result<Vec<Error>> {
+        if !self.destination.is_missing() || self.ledger.loaded_tables()?.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(())
+        let found = self.check(None, &VerifyOptions::default(), Findings::default())?;
+        let as_error = |it: Difference| {
+            Error::held(it.message)
+                .at("the database's file was deleted or moved")
+                .with_hint(
+                    "put it back, or `loadgate replay` rebuilds a feed's table from the archive",
+                )
+        };
+        Ok(found.differences.into_iter().map(as_error).collect())
     }
 
     /// Checks a queue again if it has open differences, since a change to its tables may have

@@ -26,6 +26,13 @@ pub fn ends_connection(error: &mysql::Error) -> bool {
     }
 }
 
+fn too_wide() -> Error {
+    Error::refused("the table would have more columns, or longer rows, than MySQL allows")
+        .with_hint(
+            "a table takes about 190 text columns; set ignore = true on those that are not needed",
+        )
+}
+
 /// Converts the error of one of loadgate's statements.
 pub fn convert(error: mysql::Error, place: &str) -> Error {
     let MySqlError {
@@ -40,14 +47,16 @@ pub fn convert(error: mysql::Error, place: &str) -> Error {
         other => return Error::failed(other).at(place),
     };
     match code {
-        1117 | 1118 => Error::refused("the table would have more columns, or longer rows, than MySQL allows")
-            .with_hint("a table takes about 190 text columns; set ignore = true on those that are not needed"),
-        1059 | 1060 | 1103 | 1166 | 1300 => Error::refused(message).with_hint(
-            "in MySQL a name cannot end in a space, have an emoji, or differ from another only in letter case",
-        ),
+        1117 | 1118 => too_wide(),
+        // MariaDB passes on InnoDB's own number for too many columns.
+        1005 if message.contains("errno: 185") => too_wide(),
+        // These are names that are too long, repeated or not allowed.
+        1059 | 1060 | 1103 | 1166 | 1300 => Error::refused(message),
         LOCK_WAIT_TIMEOUT => Error::failed(message)
             .with_hint("another session has held a lock for longer than lock_timeout"),
-        _ if is_about_a_value(code) || matches!(state.get(..2), Some("22" | "23" | "45")) => Error::held(message),
+        _ if is_about_a_value(code) || matches!(state.get(..2), Some("22" | "23" | "45")) => {
+            Error::held(message)
+        }
         _ => Error::failed(message).at(place),
     }
 }

@@ -43,7 +43,7 @@ fn problem_with(site: &Site, url: &str, keys: &str) -> String {
         "loadgate.toml",
         format!("[destination]\nurl = '{url}'\n{keys}"),
     );
-    let ran = Ran::of(&mut site.command("validate"));
+    let ran = Ran::of(&mut site.command("validate --connect"));
     assert!(!ran.stderr.contains("winter"), "{}", ran.stderr);
     assert_eq!(ran.code == Some(0), ran.stderr.is_empty(), "{}", ran.stderr);
     ran.stderr

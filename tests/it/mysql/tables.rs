@@ -120,7 +120,7 @@ fn the_limits_of_a_table_are_named(site: &Site) {
         &["more columns, or longer rows", "ignore = true"],
     );
 
-    site.feed("replace", "columns = { 'id🙂' = { from = 'id' } }");
+    site.feed("replace", "columns = { 'id🙂' = { headers = 'id' } }");
     mentions(
         &site.send("c.csv", "id\n1\n", "refused")["reason"],
         &["emoji"],

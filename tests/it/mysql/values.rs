@@ -16,8 +16,7 @@ fn feed_for(site: &Site, name: &str, declared: &str, kind: &str) {
     site.execute(&format!(
         "create table {name} (id bigint primary key, v {declared})"
     ));
-    let columns =
-        format!("columns = {{ id = 'integer', v = {{ type = '{kind}', trim = false }} }}");
+    let columns = format!("format.trim = false\ncolumns = {{ id = 'integer', v = '{kind}' }}");
     site.named_feed(
         name,
         "append",
@@ -27,12 +26,17 @@ fn feed_for(site: &Site, name: &str, declared: &str, kind: &str) {
 
 fn a_value_that_a_column_would_change_never_gets_in(site: &Site) {
     let long = "x".repeat(256);
+    let longer = "é".repeat(1 << 15);
     let mut cases = vec![
         ("varchar(3)", "text", "abc", "abcd"),
         ("varchar(3)", "text", "abc", "abc "),
         ("varchar(3)", "integer", "123", "1234"),
         ("char(5)", "text", "a", "a "),
-        ("tinytext", "text", "a", &long),
+        ("tinytext", "text", &long[1..], &long),
+        ("tinyblob", "text", "a", &long),
+        ("text(100)", "text", &long[1..], &longer),
+        ("blob", "text", &longer[2..], &longer),
+        ("varbinary(255)", "text", "a", &long),
         ("varchar(9) character set utf8mb3", "text", "é", "🙂"),
         ("varchar(9) character set latin1", "text", "é", "東"),
         ("binary(2)", "text", "ab", "a"),
@@ -148,7 +152,7 @@ fn values_that_fit_odd_columns_are_loaded(site: &Site) {
 }
 
 const ALIKE: &str = "id,qty\na,1\nA,2\ná,3\na ,4\n";
-const TEXT_KEY: &str = "columns = { id = { type = 'text', trim = false }, qty = 'integer' }";
+const TEXT_KEY: &str = "format.trim = false\ncolumns = { id = 'text', qty = 'integer' }";
 
 fn by_qty(site: &Site, table: &str) -> Vec<String> {
     site.rows(&format!("select id, qty from {table} order by qty"))

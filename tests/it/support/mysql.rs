@@ -120,7 +120,9 @@ impl MysqlDatabase {
     pub fn execute(&self, statements: &str) {
         // A key cannot be of the type `text`, and MySQL ignores a foreign key on a column.
         let on_column = Regex::new(r"(\w+) (\w+) references").unwrap();
-        let statements = statements.replace(" text", " varchar(190)");
+        let statements = Regex::new(r" text\b([^(]|$)")
+            .unwrap()
+            .replace_all(statements, " varchar(190)$1");
         run(
             &mut self.client(),
             &on_column.replace_all(&statements, "$1 $2, foreign key ($1) references"),

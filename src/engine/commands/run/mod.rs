@@ -128,7 +128,9 @@ fn run_in_session(
     // The database is up. Say so first, since the recipients of this run's alerts may think not.
     watch_database(runtime, None);
     FeedRenamer::new(session).follow_renames()?;
-    Verifier::new(session).check_if_database_is_gone()?;
+    report
+        .errors
+        .extend(Verifier::new(session).tables_lost_with_database()?);
     let read = DeliveryRecords::new(session).read_delivery_records();
     let resumed = ProcessRunner::new(session).run_between_loads(report);
     add_errors(runtime, report, [read, resumed]);

@@ -303,7 +303,7 @@ impl History<'_> {
                 .loads
                 .iter()
                 .any(|load| load.status == "published" && load.displaced_by == Some(index));
-            let survives = site.holds_ledger() || (mode == "append" && self.loads[index].undoable);
+            let survives = !site.is_trino() || (mode == "append" && self.loads[index].undoable);
             self.loads[index].undoable =
                 age < DEPTH && survives && !(mode == "append" && displaced);
         }

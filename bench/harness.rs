@@ -189,12 +189,12 @@ impl Harness {
         measure(&mut self.command(args))
     }
 
-    /// Fills the inbox with files of 20 rows.
+    /// Fills the inbox with files of 19 rows.
     pub fn deliver_small(&self, files: usize) {
         let inbox = self.project().join("inbox");
         fs_err::create_dir_all(&inbox).unwrap();
         for number in 0..files {
-            sales::write(&inbox.join(format!("{number}.csv")), 20, 1, number as u64).unwrap();
+            sales::write(&inbox.join(format!("{number}.csv")), 19, 1, number as u64).unwrap();
         }
     }
 

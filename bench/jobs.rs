@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use crate::everyday::{self, UPSERT};
 use crate::harness::Database::{self, Duckdb, Mariadb, Mysql, Postgres, Sqlite, Trino};
 use crate::harness::{Harness, Measurement, measure, table_definition};
 use crate::modelling;
@@ -19,13 +20,11 @@ pub struct Job {
 }
 
 const REPLACE: &str = "mode = 'replace'";
-const UPSERT: &str = "mode = 'upsert'\nkey = 'order_id'";
 const KEYED: &str = "mode = 'replace'\nkey = 'order_id'";
 const CHECKED: &str = "mode = 'replace'
 [[checks]]\nkind = 'rows'\nmax_change = '10%'
 [[checks]]\nkind = 'sum'\ncolumn = 'amount'\nby = 'division'\nmax_change = '10%'";
 const USUAL: &str = "mode = 'replace'\n[[checks]]\nkind = 'usual'";
-const SMALL_FILES: usize = 10_000;
 
 pub fn all() -> Vec<Job> {
     let job = |name, ours: JobFn, peer| Job { name, ours, peer };
@@ -78,17 +77,17 @@ pub fn all() -> Vec<Job> {
         ),
         job(
             "upsert-mysql",
-            |harness| upsert(harness, Mysql, 1, 10),
+            |harness| everyday::upsert(harness, Mysql, 100),
             None,
         ),
         job(
             "upsert-mariadb",
-            |harness| upsert(harness, Mariadb, 1, 10),
+            |harness| everyday::upsert(harness, Mariadb, 100),
             None,
         ),
         job(
             "upsert-duckdb",
-            |harness| upsert(harness, Duckdb, 1, 10),
+            |harness| everyday::upsert(harness, Duckdb, 100),
             None,
         ),
         versus(
@@ -131,18 +130,6 @@ pub fn all() -> Vec<Job> {
             |harness| inferred(harness, Postgres),
             "with a contract",
             |harness| first_load(harness, Postgres, REPLACE),
-        ),
-        versus(
-            "upsert-sqlite",
-            |harness| upsert(harness, Sqlite, 1, 10),
-            "into a tenth of the table",
-            |harness| upsert(harness, Sqlite, 10, 10),
-        ),
-        versus(
-            "upsert-postgres",
-            |harness| upsert(harness, Postgres, 1, 10),
-            "into a tenth of the table",
-            |harness| upsert(harness, Postgres, 10, 10),
         ),
         versus(
             "checks-sqlite",
@@ -230,29 +217,78 @@ pub fn all() -> Vec<Job> {
             |harness| modelling::history(harness, Sqlite, 10),
             None,
         ),
-        versus("fetch-sftp", sftp_fetch, "sftp get", sftp_get),
-        job(
-            "upsert-scattered-sqlite",
-            |harness| upsert(harness, Sqlite, 1, 100),
-            None,
-        ),
-        job(
-            "upsert-scattered-postgres",
-            |harness| upsert(harness, Postgres, 1, 100),
-            None,
-        ),
-        job(
+        versus(
             "small-files-sqlite",
-            |harness| small_files(harness, Sqlite),
-            None,
+            |harness| everyday::small_files(harness, Sqlite),
+            "one session, .import for each",
+            |harness| everyday::small_files_by_hand(harness, Sqlite),
         ),
-        job("idle-sqlite", |harness| idle(harness, Sqlite), None),
+        versus(
+            "upsert-all-sqlite",
+            |harness| everyday::upsert(harness, Sqlite, 1),
+            ".import, ON CONFLICT",
+            |harness| everyday::upsert_by_hand(harness, Sqlite, 1),
+        ),
+        versus(
+            "upsert-some-sqlite",
+            |harness| everyday::upsert(harness, Sqlite, 100),
+            ".import, ON CONFLICT",
+            |harness| everyday::upsert_by_hand(harness, Sqlite, 100),
+        ),
+        versus(
+            "rollback-sqlite",
+            |harness| everyday::rollback(harness, Sqlite, 1),
+            "in a tenth of the table",
+            |harness| everyday::rollback(harness, Sqlite, 10),
+        ),
         job(
-            "small-files-postgres",
-            |harness| small_files(harness, Postgres),
+            "idle-sqlite",
+            |harness| everyday::idle(harness, Sqlite),
             None,
         ),
-        job("idle-postgres", |harness| idle(harness, Postgres), None),
+        versus(
+            "small-files-postgres",
+            |harness| everyday::small_files(harness, Postgres),
+            "one session, \\copy for each",
+            |harness| everyday::small_files_by_hand(harness, Postgres),
+        ),
+        versus(
+            "upsert-all-postgres",
+            |harness| everyday::upsert(harness, Postgres, 1),
+            "\\copy, ON CONFLICT",
+            |harness| everyday::upsert_by_hand(harness, Postgres, 1),
+        ),
+        versus(
+            "upsert-some-postgres",
+            |harness| everyday::upsert(harness, Postgres, 100),
+            "\\copy, ON CONFLICT",
+            |harness| everyday::upsert_by_hand(harness, Postgres, 100),
+        ),
+        versus(
+            "rollback-postgres",
+            |harness| everyday::rollback(harness, Postgres, 1),
+            "in a tenth of the table",
+            |harness| everyday::rollback(harness, Postgres, 10),
+        ),
+        job(
+            "idle-postgres",
+            |harness| everyday::idle(harness, Postgres),
+            None,
+        ),
+        versus(
+            "idle-feeds",
+            |harness| everyday::idle_feeds(harness, 1000),
+            "with 100 feeds",
+            |harness| everyday::idle_feeds(harness, 100),
+        ),
+        job("many-groups", everyday::many_groups, None),
+        versus(
+            "workbook",
+            everyday::validate_workbook,
+            "fastexcel",
+            everyday::workbook_by_fastexcel,
+        ),
+        versus("fetch-sftp", sftp_fetch, "sftp get", sftp_get),
         job(
             "tenfold-sqlite",
             |harness| tenfold(harness, Sqlite, REPLACE),
@@ -319,12 +355,12 @@ pub fn all() -> Vec<Job> {
         ),
         job(
             "trino-upsert",
-            |harness| upsert(harness, Trino, 1, 100),
+            |harness| everyday::upsert(harness, Trino, 100),
             None,
         ),
         job(
             "trino-small-files",
-            |harness| small_files(harness, Trino),
+            |harness| everyday::small_files(harness, Trino),
             None,
         ),
     ]
@@ -478,39 +514,6 @@ fn inferred(harness: &Harness, database: Database) -> Measurement {
     let file = harness.sales(1);
     harness.reset(database, REPLACE);
     harness.loadgate(&["load", &file, "--table", "inferred"])
-}
-
-/// Updates 1% of the full number of rows, `step` apart, in a table `divisor` times smaller.
-fn upsert(harness: &Harness, database: Database, divisor: usize, step: usize) -> Measurement {
-    let changes = harness.sales_file(harness.rows / 100, step, 2);
-    load_into_empty(
-        harness,
-        database,
-        UPSERT,
-        &harness.sales_file(harness.rows / divisor, 1, 1),
-    );
-    harness.flush(database);
-    harness.load(&changes)
-}
-
-fn small_files(harness: &Harness, database: Database) -> Measurement {
-    harness.reset(database, "mode = 'append'");
-    harness.deliver_small(if database == Trino {
-        SMALL_FILES / 500
-    } else {
-        SMALL_FILES
-    });
-    harness.flush(database);
-    harness.loadgate(&["run"])
-}
-
-/// Measures a run that finds nothing new among the small files.
-fn idle(harness: &Harness, database: Database) -> Measurement {
-    let on_postgres = harness.project().join("loadgate.toml").exists();
-    if !harness.project().join("inbox").exists() || on_postgres != (database == Postgres) {
-        small_files(harness, database);
-    }
-    harness.loadgate(&["run"])
 }
 
 /// Measures a download by SFTP. The file is excluded, so it is archived but not parsed.

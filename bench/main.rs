@@ -1,5 +1,6 @@
 //! The benchmark that `scripts/bench` runs. It alternates loadgate with a peer, and prints medians.
 
+mod everyday;
 mod harness;
 mod jobs;
 mod modelling;

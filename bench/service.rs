@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::harness::{Background, Database, Harness, Measurement, fetch, measure, wait_for};
 
-const SENDERS: usize = 50;
+const SENDERS: usize = 1000;
 
 struct Service<'a> {
     harness: &'a Harness,
@@ -84,7 +84,7 @@ pub fn upload(harness: &Harness) -> Measurement {
     service.measure(measure(&mut service.upload(&file)).seconds)
 }
 
-/// Measures many senders at once, each with a share of the rows. Half use `upload`, and half curl.
+/// Measures many senders at once, each with a share of the rows. A tenth use `upload`, the rest curl.
 pub fn senders(harness: &Harness) -> Measurement {
     let files: Vec<_> = (0..SENDERS)
         .map(|number| harness.sales_file(harness.rows / SENDERS, 1, 100 + number as u64))
@@ -92,7 +92,9 @@ pub fn senders(harness: &Harness) -> Measurement {
     harness.reset(Database::Sqlite, "mode = 'append'");
     let service = Service::start(harness);
     let started = Instant::now();
+    let start = std::sync::Barrier::new(SENDERS);
     std::thread::scope(|scope| {
+        let mut senders = Vec::new();
         for (number, file) in files.iter().enumerate() {
             let mut curl = Command::new("curl");
             curl.args([
@@ -105,13 +107,25 @@ pub fn senders(harness: &Harness) -> Measurement {
                 &format!("Authorization: Bearer {}", service.token),
             ]);
             curl.arg(format!("{}/api/v1/feeds/sales/files/", service.url));
-            let mut command = if number % 2 == 0 {
-                curl
-            } else {
+            let mut command = if number % 10 == 0 {
                 service.upload(file)
+            } else {
+                curl
             };
-            scope.spawn(move || measure(&mut command));
+            let start = &start;
+            senders.push(scope.spawn(move || {
+                start.wait();
+                measure(&mut command)
+            }));
         }
+        let mut slowest = 0.0_f64;
+        while !senders.iter().all(|sender| sender.is_finished()) {
+            slowest = slowest
+                .max(service.time_request("/healthz"))
+                .max(service.time_request("/"));
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        eprintln!("the slowest answer of /healthz or the overview page took {slowest:.2} s");
     });
     let measure = service.measure(started.elapsed().as_secs_f64());
     let mut count = Command::new("sqlite3");

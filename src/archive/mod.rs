@@ -9,8 +9,10 @@ mod records;
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Read};
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::thread::ScopedJoinHandle;
 
 use fs_err::File;
 
@@ -23,10 +25,12 @@ const ZSTD_LEVEL: i32 = 1;
 /// A file larger than this is compressed on other threads while this one hashes it.
 const MULTITHREAD_BYTES: u64 = 4 << 20;
 
+const SYNC_THREADS: usize = 16;
+
 pub struct Archive {
     root: PathBuf,
     bucket: Option<Arc<Bucket>>,
-    /// The folders with new entries that a power cut could still lose.
+    /// The new copies, and the folders with new entries, that a power cut could still lose.
     unsynced: Mutex<BTreeSet<PathBuf>>,
     /// The shared lock, which is held from the first copy until the ledger has recorded them all.
     write_lock: Mutex<Option<File>>,
@@ -99,20 +103,28 @@ impl Archive {
         let content = ContentHash::of(bytes, &mut encoder)?;
         failpoint("archive.written")?;
         let compressed = encoder.finish().map_err(write_error)?;
-        match &self.bucket {
-            Some(bucket) => bucket
+        if let Some(bucket) = &self.bucket {
+            bucket
                 .put(&Self::key(&content.sha256), &mut compressed.reopen()?)
-                .map_err(|error| error.at("cannot write to the archive"))?,
-            None => compressed.as_file().sync_all().map_err(write_error)?,
+                .map_err(|error| error.at("cannot write to the archive"))?;
         }
 
         let path = self.path(&content.sha256);
         let folder = path.parent().unwrap_or(&self.root);
         self.make_folder(folder)?;
-        // An earlier copy is replaced, which repairs it if it was damaged.
-        compressed
-            .persist(&path)
-            .map_err(|error| write_error(error.error))?;
+        match compressed.persist_noclobber(&path) {
+            Ok(_) if self.bucket.is_some() => {}
+            Ok(_) => self.mark_unsynced(&path),
+            // An earlier copy is replaced, which repairs it if it was damaged. It may be the only
+            // one of a recorded file, so the new one must be durable first.
+            Err(taken) => {
+                taken.file.as_file().sync_all().map_err(write_error)?;
+                taken
+                    .file
+                    .persist(&path)
+                    .map_err(|error| write_error(error.error))?;
+            }
+        }
         self.mark_unsynced(folder);
         self.mark_unsynced(&self.root);
         locked(&self.known_intact).insert(content.sha256.clone());
@@ -132,21 +144,42 @@ impl Archive {
         Ok(fs_err::create_dir_all(folder)?)
     }
 
-    fn mark_unsynced(&self, folder: &Path) {
-        locked(&self.unsynced).insert(folder.to_owned());
+    fn mark_unsynced(&self, path: &Path) {
+        locked(&self.unsynced).insert(path.to_owned());
     }
 
     /// Makes every stored file durable.
     pub fn sync(&self) -> Result<()> {
         let mut unsynced = locked(&self.unsynced);
-        // Windows cannot open a folder, and needs no such step.
-        if cfg!(unix) {
-            for folder in unsynced.iter() {
-                File::open(folder)?.sync_all()?;
-            }
-        }
+        let paths: Vec<_> = unsynced.iter().collect();
+        let sync_each = |paths: &[&PathBuf]| paths.iter().try_for_each(|path| sync_path(path));
+        // A file system commits the syncs that wait at the same time together.
+        let mut shares = paths.chunks(paths.len().div_ceil(SYNC_THREADS).max(8));
+        let own_share = shares.next().unwrap_or_default();
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = shares
+                .map(|share| scope.spawn(|| sync_each(share)))
+                .collect();
+            let join = |thread: ScopedJoinHandle<_>| {
+                thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+            };
+            sync_each(own_share).and(threads.into_iter().try_for_each(join))
+        })
+        .map_err(|error| Error::failed(error).at("cannot write to the archive"))?;
         unsynced.clear();
         Ok(())
+    }
+}
+
+fn sync_path(path: &Path) -> io::Result<()> {
+    match path.is_dir() {
+        // Windows cannot open a folder, and needs no such step.
+        true if cfg!(windows) => Ok(()),
+        is_folder => File::options()
+            .read(true)
+            .write(!is_folder)
+            .open(path)?
+            .sync_all(),
     }
 }
 

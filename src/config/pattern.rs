@@ -84,15 +84,18 @@ impl Pattern {
         self.parse_path(path).is_some()
     }
 
+    /// Returns the text before the first wildcard, in lower case.
+    pub fn literal_start(&self) -> String {
+        match self.text.split(['*', '?', '[', '{']).next() {
+            Some(start) if self.text != Self::NO_EXTENSION => start.to_lowercase(),
+            _ => String::new(),
+        }
+    }
+
     /// Returns false if no path in or below the folder can match. This only considers the depth,
     /// and the text before the first wildcard.
     pub fn may_match_below(&self, folder: &str) -> bool {
-        let start = self
-            .text
-            .split(['*', '?', '[', '{'])
-            .next()
-            .unwrap_or("")
-            .to_lowercase();
+        let start = self.literal_start();
         let folder = format!("{folder}/").to_lowercase();
         self.depth()
             .is_none_or(|depth| folder.matches('/').count() <= depth)

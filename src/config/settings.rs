@@ -139,13 +139,13 @@ pub struct Limits {
     pub expansion: u32,
     /// What any file may unpack to. Default: 1 GiB.
     pub unpacked_bytes: u64,
-    /// The most bytes in a workbook, unpacked. Default: 1 GiB.
+    /// The most bytes in a workbook, unpacked; for xls and ods, also the most that their cells may take in memory. Default: 1 GiB.
     pub workbook_bytes: u64,
     /// The most bytes in a mail, as it is posted or fetched. Default: 50 MiB.
     pub mail_bytes: u64,
     /// The most bytes in a file that is pushed by HTTP or SFTP, or fetched by HTTPS. Default: 100 GiB.
     pub upload_bytes: u64,
-    /// The most connections at once, to each of the HTTP and SFTP servers. Default: 256.
+    /// The most connections at once, to each of the HTTP and SFTP servers. Default: 2000.
     pub connections: NonZeroU16,
     /// A connection that is silent this long is closed. Default: `"2m"`.
     pub idle_timeout: TimeSpan,
@@ -165,7 +165,7 @@ impl Default for Limits {
             workbook_bytes: 1 << 30,
             mail_bytes: 50 << 20,
             upload_bytes: 100 << 30,
-            connections: NonZeroU16::MIN.saturating_add(255),
+            connections: NonZeroU16::MIN.saturating_add(1999),
             idle_timeout: TimeSpan::seconds(120),
             failed_sign_ins: NonZeroU16::MIN.saturating_add(9),
         }

@@ -54,6 +54,9 @@ pub struct CommitToken {
     pub id: String,
     /// Whatever else the destination needs to resolve it. The ledger stores it as it is.
     pub details: serde_json::Value,
+    /// The table for which the database is to remember this commit as the last, if any. The engine
+    /// sets it.
+    pub last_of: Option<String>,
 }
 
 #[derive(Default)]

@@ -59,6 +59,12 @@ pub trait Destination: Catalog + Staging + UserSql + UndoData {
     /// `None`, it never will.
     fn resolve(&self, token: &CommitToken) -> Result<Option<Applied>>;
 
+    /// Returns the id of the last commit whose token had this `last_of`. Only a database with
+    /// [`Transactions::Own`] remembers it.
+    fn last_commit(&self, _of: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Undoes the changes that were prepared for a separate commit, and will not be applied.
     fn abandon(&self) {}
 

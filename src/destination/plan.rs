@@ -10,7 +10,7 @@ pub const LOAD_ID: &str = "_load_id";
 /// The staged column that holds each row's [`Position`](crate::model::Position) in its file.
 pub const LINE: &str = "_line";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PlannedColumn {
     /// The column as the reader fills it.
     pub column: Column,
@@ -133,6 +133,9 @@ pub struct Plan {
     pub secondary_stage: bool,
     /// The rows that a rollback will need are to be saved.
     pub save_undo: bool,
+    /// The rows are those of several loads that append, of which `load` is the first. Each row's
+    /// position is the id of its load.
+    pub is_of_group: bool,
     /// See [`Undo::attempt`].
     pub attempt: Option<u32>,
 }
@@ -143,8 +146,28 @@ impl Plan {
         !self.create && (self.merge || self.scope != Scope::Nothing)
     }
 
+    /// Returns an expression for the [`LOAD_ID`] of the staged row `s`.
+    pub(super) fn load_id_value(&self) -> String {
+        if self.is_of_group {
+            format!("s.{LINE}")
+        } else {
+            self.load.to_string()
+        }
+    }
+
     pub(super) fn removes_rows(&self) -> bool {
         self.deletes || self.scope != Scope::Nothing
+    }
+
+    /// Whether it upserts a large file into a table that is loadgate's alone.
+    pub(super) fn is_large_merge(&self) -> bool {
+        let is_plain_upsert = self.merge && self.scope == Scope::Nothing && !self.empty_keys_match;
+        is_plain_upsert && self.large && self.owned && self.traits.no_side_effects
+    }
+
+    /// Whether it makes a table in which rollbacks and resends find rows by their [`LOAD_ID`].
+    pub(super) fn indexes_load_id(&self) -> bool {
+        self.create && self.scope != Scope::All
     }
 
     /// Whether it deletes every row of the table before it writes any.

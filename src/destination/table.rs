@@ -57,6 +57,8 @@ pub struct TableTraits {
     pub lacks_replica_identity: bool,
     /// A write to the table cannot be rolled back, as in MySQL's MyISAM.
     pub lacks_transactions: bool,
+    /// The table has a history of its rows, as one of MariaDB's with system versioning does.
+    pub keeps_deleted_rows: bool,
     /// The table has foreign keys of its own. It is known only where a rename would lose them.
     pub has_foreign_keys: bool,
 }

@@ -3,6 +3,7 @@
 use super::environment::claim_ledger;
 use super::load::context::LoadContext;
 use super::load::history::{History, PredictedHistory};
+use super::verify::Verifier;
 use crate::archive::Archive;
 use crate::destination::{Access, Address, Destination};
 use crate::ledger::Ledger;
@@ -18,6 +19,8 @@ pub struct Session<'a> {
     pub destination: Box<dyn Destination>,
     pub ledger: Ledger,
     pub archive: Archive,
+    /// An error for each table that was in a database whose file is gone.
+    pub lost_tables: Vec<Error>,
 }
 
 impl<'a> Session<'a> {
@@ -29,13 +32,17 @@ impl<'a> Session<'a> {
         let mut ledger = Ledger::find_or_create(connection)?;
         claim_ledger(runtime, &ledger, &archive)?;
         ledger.watcher.clone_from(&runtime.trace_listener);
-        Ok(Self {
+        let mut session = Self {
             runtime,
             address,
             destination,
             ledger,
             archive,
-        })
+            lost_tables: Vec::new(),
+        };
+        // This comes before anything makes the file again.
+        session.lost_tables = Verifier::new(&session).tables_lost_with_database()?;
+        Ok(session)
     }
 
     /// Opens a session for a command that changes earlier loads, and so should make no ledger.
@@ -56,6 +63,7 @@ impl<'a> Session<'a> {
             destination: &*self.destination,
             history: &self.ledger,
             offline: false,
+            known_table: None,
         }
     }
 }
@@ -119,6 +127,7 @@ impl<'a> ReadOnlySession<'a> {
             destination: &*self.destination,
             history,
             offline: self.offline,
+            known_table: None,
         }
     }
 }

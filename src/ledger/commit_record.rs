@@ -16,6 +16,8 @@ pub struct CommitRecord {
 
 pub enum LedgerChange {
     Published(Box<PublishedLoad>),
+    /// Loads that only append, and that neither displace nor supersede any other.
+    PublishedGroup(Vec<PublishedLoad>),
     RolledBack(Box<LoadRecord>),
     Replayed(Replayed),
     Erased(ErasedRows),
@@ -37,12 +39,24 @@ pub struct ProcessRan {
 }
 
 /// A load, with all that reading it found.
+#[derive(Clone)]
 pub struct StoredReading {
     pub record: LoadRecord,
     /// Of each check. A load's own JSON leaves them out.
     pub figures: Vec<Vec<CheckFigure>>,
     pub rejects: Vec<Reject>,
     pub as_read: Option<AsRead>,
+}
+
+impl StoredReading {
+    /// Returns a copy in which the load's checks have their figures again.
+    pub fn with_figures(&self) -> Self {
+        let mut copy = self.clone();
+        for (check, figures) in copy.record.load.checks.iter_mut().zip(&self.figures) {
+            check.figures.clone_from(figures);
+        }
+        copy
+    }
 }
 
 pub struct PublishedLoad {
@@ -66,14 +80,15 @@ pub struct Replayed {
 }
 
 impl CommitRecord {
-    /// The one load that it is about.
-    pub fn load(&self) -> Option<&Load> {
-        match self.change.as_ref()? {
-            LedgerChange::Published(publication) => Some(&publication.reading.record.load),
-            LedgerChange::RolledBack(record) => Some(&record.load),
-            LedgerChange::Replayed(_) | LedgerChange::Erased(_) | LedgerChange::ProcessRan(_) => {
-                None
+    /// Returns the loads whose status it sets.
+    pub fn loads(&self) -> Vec<&Load> {
+        match &self.change {
+            Some(LedgerChange::Published(one)) => vec![&one.reading.record.load],
+            Some(LedgerChange::PublishedGroup(all)) => {
+                all.iter().map(|it| &it.reading.record.load).collect()
             }
+            Some(LedgerChange::RolledBack(record)) => vec![&record.load],
+            _ => Vec::new(),
         }
     }
 }

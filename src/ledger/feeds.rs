@@ -66,22 +66,24 @@ impl Ledger {
         })
     }
 
-    pub fn save_seen_file(&self, feed: &str, path: &str, seen: &SeenFile) -> Result<()> {
-        self.sql.execute(
-            "INSERT INTO _loadgate_seen VALUES ($1, $2, $3, $4, $5, $6, $7)
-            ON CONFLICT (feed, path) DO UPDATE
-            SET version = $3, size_and_time = $4, marker = $5, sha256 = $6, load_id = $7",
-            params![
-                feed,
-                path,
-                &seen.version,
-                &seen.size_and_time,
-                &seen.marker,
-                &seen.sha256,
-                seen.load_id
-            ],
-        )?;
-        Ok(())
+    /// Stores the version of the file at each path.
+    pub fn save_seen_files(&self, feed: &str, files: &HashMap<&str, SeenFile>) -> Result<()> {
+        let row = |(&path, seen): (&&str, &SeenFile)| {
+            let SeenFile {
+                version,
+                size_and_time,
+                marker,
+                sha256,
+                load_id,
+                ..
+            } = seen;
+            params![feed, path, version, size_and_time, marker, sha256, *load_id].to_vec()
+        };
+        let update = "ON CONFLICT (feed, path) DO UPDATE SET version = excluded.version,
+            size_and_time = excluded.size_and_time, marker = excluded.marker,
+            sha256 = excluded.sha256, load_id = excluded.load_id";
+        let rows: Vec<_> = files.iter().map(row).collect();
+        self.insert_rows("_loadgate_seen", &rows, update).map(drop)
     }
 
     pub fn delete_seen_file(&self, feed: &str, path: &str) -> Result<()> {

@@ -68,6 +68,17 @@ impl Ledger {
             .query_map(&select, params![queue.as_str()], |row| row.get("name"))
     }
 
+    pub fn last_commit(&self, table: &str) -> Result<Option<String>> {
+        let select = "SELECT commit_id FROM _loadgate_last_commits WHERE identity = $1";
+        self.sql.query_value(select, params![table], "commit_id")
+    }
+
+    pub fn set_last_commit(&self, table: &str, id: &str) -> Result<()> {
+        let upsert = "INSERT INTO _loadgate_last_commits VALUES ($1, $2)
+            ON CONFLICT (identity) DO UPDATE SET commit_id = $2";
+        self.sql.execute(upsert, params![table, id]).map(drop)
+    }
+
     /// Removes a working table from the ledger. `name` is qualified and quoted, as in SQL.
     pub fn unregister_working_table(&self, name: &str) -> Result<()> {
         let unqualified = name

@@ -45,21 +45,20 @@ impl Ledger {
 
     /// Records a new load as pending, and sets its id.
     pub fn insert_load(&self, record: &mut LoadRecord) -> Result<()> {
-        let LoadRecord {
-            queue,
-            arrived,
-            contract,
-            load,
-            ..
-        } = &*record;
-        let inserted = self.sql.query_one(
-            "INSERT INTO _loadgate_loads (queue, feed, series, delivery, name_date, file, file_date,
-                file_time, sha256, size, received_at, arrival, contract, table_name, sender,
-                archived_at, record_key, status)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
-                'pending')
-            RETURNING id",
-            params![
+        self.insert_loads(std::slice::from_mut(record))
+    }
+
+    /// Records new loads as pending, and numbers them in this order.
+    pub fn insert_loads(&self, records: &mut [LoadRecord]) -> Result<()> {
+        let row = |record: &LoadRecord| {
+            let LoadRecord {
+                queue,
+                arrived,
+                contract,
+                load,
+                ..
+            } = record;
+            Ok(params![
                 queue.as_str(),
                 queue.feed(),
                 arrived.facts.series_key(),
@@ -77,20 +76,39 @@ impl Ledger {
                 load.sender.as_ref(),
                 record.archived_at().as_microsecond(),
                 record.record_key(),
-            ],
-        )?;
-        record.load.id = Some(inserted.get("id")?);
-        let from = match &record.arrived.pushed {
-            Some(pushed) => format!(" from {} by {}", pushed.sender, pushed.protocol),
-            None => String::new(),
+                "pending",
+            ]
+            .to_vec())
         };
-        let size = count(record.arrived.size(), "byte");
-        let message = format!("{} arrived{from}: {size}", record.load.file);
-        self.trace(TraceEvent {
-            step: "arrival".to_owned(),
-            message,
-            ..TraceEvent::of_load(&record.load, record.received_at())
-        })
+        let ids = self.insert_numbered(
+            "_loadgate_loads (queue, feed, series, delivery, name_date, file, file_date, file_time,
+                sha256, size, received_at, arrival, contract, table_name, sender, archived_at,
+                record_key, status)",
+            &records.iter().map(row).collect::<Result<Vec<_>>>()?,
+        )?;
+        let arrival = |(record, id): (&mut LoadRecord, LoadId)| {
+            record.load.id = Some(id);
+            let from = match &record.arrived.pushed {
+                Some(pushed) => format!(" from {} by {}", pushed.sender, pushed.protocol),
+                None => String::new(),
+            };
+            let size = count(record.arrived.size(), "byte");
+            TraceEvent {
+                step: "arrival".to_owned(),
+                message: format!("{} arrived{from}: {size}", record.load.file),
+                ..TraceEvent::of_load(&record.load, record.received_at())
+            }
+        };
+        self.trace_all(records.iter_mut().zip(ids).map(arrival).collect())
+    }
+
+    pub(super) fn last_published_order(&self) -> Result<i64> {
+        let select = "SELECT max(published_order) AS last_order FROM _loadgate_loads
+            WHERE published_order IS NOT NULL";
+        Ok(self
+            .sql
+            .query_value(select, &[], "last_order")?
+            .unwrap_or(0))
     }
 
     /// Writes a load's status if the load is still open, and returns whether it did. A commit can
@@ -99,10 +117,7 @@ impl Ledger {
         let id = record.id();
         let load = &record.load;
         let order = if load.status == Status::Published {
-            let select = "SELECT max(published_order) AS last_order FROM _loadgate_loads
-                WHERE published_order IS NOT NULL";
-            let last: Option<i64> = self.sql.query_value(select, &[], "last_order")?;
-            Some(last.unwrap_or(0) + 1)
+            Some(self.last_published_order()? + 1)
         } else {
             None
         };
@@ -155,73 +170,6 @@ impl Ledger {
             .map(drop)
     }
 
-    /// Writes what reading the load found.
-    pub fn save_read_result(
-        &self,
-        record: &LoadRecord,
-        rejects: &[Reject],
-        as_read: Option<&AsRead>,
-    ) -> Result<()> {
-        let id = record.id();
-        let load = &record.load;
-        self.sql.execute(
-            "UPDATE _loadgate_loads SET arrival = $2, contract = $3, table_name = $4,
-                rows_read = $5, rows_loaded = $6, rows_dropped = $7, rows_rejected = $8,
-                warnings = $9, settled = $10, rules = $11, as_read = $12, members = $13,
-                effect = $14, content_sha256 = $15, rows_written = $16, erasures_applied = $17
-            WHERE id = $1",
-            params![
-                id,
-                to_json(&record.arrived)?,
-                &record.contract,
-                &load.table,
-                load.rows_read,
-                load.rows_loaded,
-                load.rows_dropped,
-                load.rows_rejected,
-                to_json(&load.warnings)?,
-                to_json(&load.settled)?,
-                to_json(&load.rules)?,
-                as_read.map(to_json).transpose()?,
-                to_json(&load.members)?,
-                record.effect.as_ref().map(to_json).transpose()?,
-                record.arrived.content_sha256(),
-                record.rows_written,
-                as_read.map_or(0, |as_read| as_read.erasures_applied),
-            ],
-        )?;
-        let reject = |reject: &Reject| {
-            let Reject {
-                file,
-                line,
-                column,
-                value,
-                reason,
-                row,
-            } = reject;
-            params![file, *line, column.as_ref(), value.as_ref(), reason, row].to_vec()
-        };
-        let check = |check: &CheckResult| {
-            Ok(params![
-                &check.name,
-                i64::from(check.passed),
-                &check.detail,
-                to_json(&check.figures)?
-            ]
-            .to_vec())
-        };
-        self.replace_rows(
-            "_loadgate_rejects",
-            id,
-            rejects.iter().map(reject).collect(),
-        )?;
-        self.replace_rows(
-            "_loadgate_checks",
-            id,
-            load.checks.iter().map(check).collect::<Result<_>>()?,
-        )
-    }
-
     /// Updates the prediction of what approving a held load would do.
     pub fn set_predicted_effect(&self, id: LoadId, effect: Option<&RowChanges>) -> Result<()> {
         let update = "UPDATE _loadgate_loads SET effect = $2 WHERE id = $1 AND status = 'held'";
@@ -235,33 +183,6 @@ impl Ledger {
         let select = "SELECT as_read FROM _loadgate_loads WHERE id = $1";
         let row = self.sql.first(select, params![id])?;
         row.map_or(Ok(None), |row| row.json("as_read"))
-    }
-
-    /// Replaces a load's rows in a table whose first two columns are a load id and a row number.
-    fn replace_rows(&self, table: &str, id: LoadId, rows: Vec<Vec<Value>>) -> Result<()> {
-        self.sql.execute(
-            &format!("DELETE FROM {table} WHERE load_id = $1"),
-            params![id],
-        )?;
-        let numbered: Vec<_> = (0_i64..)
-            .zip(rows)
-            .map(|(number, row)| [params![id, number].to_vec(), row].concat())
-            .collect();
-        for chunk in numbered.chunks(100) {
-            let width = chunk[0].len();
-            let tuple = |row: usize| {
-                let placeholders: Vec<_> = (1..=width)
-                    .map(|n| format!("${}", row * width + n))
-                    .collect();
-                format!("({})", placeholders.join(", "))
-            };
-            let tuples: Vec<_> = (0..chunk.len()).map(tuple).collect();
-            self.sql.execute(
-                &format!("INSERT INTO {table} VALUES {}", tuples.join(", ")),
-                &chunk.concat(),
-            )?;
-        }
-        Ok(())
     }
 
     /// Returns the queue's published loads whose content has not been hashed, newest first.
@@ -352,7 +273,8 @@ impl Ledger {
     /// Returns the queue's loads that may still be published.
     pub fn open_loads(&self, queue: &Queue) -> Result<Vec<LoadRecord>> {
         self.load_records(
-            &format!("queue = $1 AND {OPEN} ORDER BY id"),
+            // Ordered by `id`, SQLite would read every load of the queue to spare itself a sort.
+            &format!("queue = $1 AND {OPEN} ORDER BY id + 0"),
             params![queue.as_str()],
         )
     }

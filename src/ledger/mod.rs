@@ -12,13 +12,16 @@ mod differences;
 mod earlier_loads;
 mod erasures;
 mod feeds;
+mod groups;
 mod intents;
 mod load_record;
 mod loads;
 mod locks;
+mod many_rows;
 mod migrations;
 mod pushes;
 mod queue;
+mod readings;
 mod renaming;
 mod runs;
 mod sender_files;
@@ -128,3 +131,6 @@ impl Ledger {
         self.sql.transaction(work)
     }
 }
+
+#[cfg(test)]
+mod query_cost_tests;

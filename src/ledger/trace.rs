@@ -103,24 +103,32 @@ impl TraceEvent {
 }
 
 impl Ledger {
-    pub fn trace(&self, mut event: TraceEvent) -> Result<()> {
-        let insert = "INSERT INTO _loadgate_trace
-                (at, written, level, step, feed, process, load_id, run_id, message)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING id";
-        let params = params![
-            event.at.to_string(),
-            Timestamp::now().as_second(),
-            &event.level,
-            &event.step,
-            event.feed.as_ref(),
-            event.process.as_ref(),
-            event.load_id,
-            event.run_id,
-            &event.message
-        ];
-        event.id = self.sql.query_one(insert, params)?.get("id")?;
+    pub fn trace(&self, event: TraceEvent) -> Result<()> {
+        self.trace_all(vec![event])
+    }
+
+    pub(super) fn trace_all(&self, events: Vec<TraceEvent>) -> Result<()> {
+        let row = |event: &TraceEvent| {
+            params![
+                event.at.to_string(),
+                Timestamp::now().as_second(),
+                &event.level,
+                &event.step,
+                event.feed.as_ref(),
+                event.process.as_ref(),
+                event.load_id,
+                event.run_id,
+                &event.message
+            ]
+            .to_vec()
+        };
+        let target =
+            "_loadgate_trace (at, written, level, step, feed, process, load_id, run_id, message)";
+        let ids = self.insert_numbered(target, &events.iter().map(row).collect::<Vec<_>>())?;
         if let Some(watcher) = &self.watcher {
-            watcher(&event);
+            for (event, id) in events.into_iter().zip(ids) {
+                watcher(&TraceEvent { id, ..event });
+            }
         }
         Ok(())
     }

@@ -96,7 +96,8 @@ impl Ledger {
     /// Returns the last load of any queue that was published in this load's table after it, and is
     /// still published.
     pub fn later_in_table(&self, record: &LoadRecord) -> Result<Option<LoadId>> {
-        let select = "SELECT max(id) AS last_id FROM _loadgate_loads
+        // With `max(id)`, SQLite would read every load, from the last one back.
+        let select = "SELECT max(id + 0) AS last_id FROM _loadgate_loads
             WHERE published_order > (SELECT published_order FROM _loadgate_loads WHERE id = $1)
             AND lower(table_name) = lower($2) AND status = 'published'";
         self.sql

@@ -164,6 +164,22 @@ impl Batch {
         span.text(&self.text, &self.made)
     }
 
+    /// Adds another batch's rows, all at one position.
+    pub fn append(&mut self, other: &Self, position: Position) {
+        self.width = other.width;
+        for &cell in &other.cells {
+            let mut copy = |span| self.push_text(|made| made.push_str(other.str(span)));
+            let cell = match cell {
+                Cell::Text(span) => Cell::Text(copy(span)),
+                Cell::LongDecimal(span) => Cell::LongDecimal(copy(span)),
+                cell => cell,
+            };
+            self.cells.push(cell);
+        }
+        let rows = self.positions.len() + other.positions.len();
+        self.positions.resize(rows, position);
+    }
+
     /// Adds the text that `write` appends, and returns its span.
     #[inline]
     pub fn push_text(&mut self, write: impl FnOnce(&mut String)) -> Span {

@@ -53,3 +53,11 @@ impl Sink for () {
         Ok(())
     }
 }
+
+/// Keeps the rows in memory.
+impl Sink for &mut Vec<Batch> {
+    fn write(&mut self, batch: Batch) -> Result<()> {
+        self.push(batch);
+        Ok(())
+    }
+}

@@ -67,6 +67,26 @@ impl Sum {
         }
     }
 
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let large = self.large.as_deref().map(BigDecimal::to_string);
+        [
+            &self.small.to_le_bytes(),
+            large.unwrap_or_default().as_bytes(),
+        ]
+        .concat()
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let (small, large) = bytes.split_first_chunk()?;
+        Some(Self {
+            small: i128::from_le_bytes(*small),
+            large: match large {
+                [] => None,
+                digits => Some(Box::new(BigDecimal::parse_bytes(digits, 10)?)),
+            },
+        })
+    }
+
     pub fn value(&self) -> BigDecimal {
         let small = BigDecimal::new(self.small.into(), SCALE.into());
         self.large.iter().fold(small, |sum, large| sum + &**large)
@@ -94,7 +114,7 @@ mod tests {
         for value in [0.1, 0.2] {
             other.add_cell(&batch, Cell::Float(value));
         }
-        sum.merge(other);
+        sum.merge(Sum::from_bytes(&other.to_bytes()).unwrap());
         assert_eq!(
             plain_digits(&sum.value()),
             "922337203685477580700.300000000000000001"

@@ -1,6 +1,6 @@
 //! Reads a project's settings, contracts and processes from its files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
@@ -156,16 +156,26 @@ impl ProjectConfig {
     /// Returns whether a listed file could be data: it is not a temporary file or a marker, and
     /// `after_load` has not moved it there.
     pub fn may_be_data(&self, files: &Files, path: &str) -> bool {
-        let is_marker_or_moved = |other: &Contract| {
-            let other = &other.spec.files;
-            let moved = |folder: &str| std::path::Path::new(path).starts_with(folder);
-            other
-                .marker
-                .as_ref()
-                .is_some_and(|marker| marker.is_marker(path))
-                || matches!(&other.after_load, AfterLoad::Move(folder) if moved(folder))
-        };
-        !is_ignored_name(path) && !self.feeds_sharing_source(files).any(is_marker_or_moved)
+        self.data_filter(files)(path)
+    }
+
+    /// Returns [`Self::may_be_data`] for many paths of one source.
+    pub fn data_filter<'a>(&'a self, files: &'a Files) -> impl Fn(&str) -> bool {
+        let (mut markers, mut moved_into) = (Vec::new(), HashSet::new());
+        for other in self.feeds_sharing_source(files) {
+            markers.extend(&other.spec.files.marker);
+            if let AfterLoad::Move(folder) = &other.spec.files.after_load {
+                moved_into.insert(Path::new(folder));
+            }
+        }
+        move |path| {
+            let is_moved = || {
+                Path::new(path)
+                    .ancestors()
+                    .any(|it| moved_into.contains(it))
+            };
+            !(is_ignored_name(path) || markers.iter().any(|it| it.is_marker(path)) || is_moved())
+        }
     }
 
     /// Returns the folder of the feeds that name no source.

@@ -8,7 +8,7 @@ use std::io::{Read, Seek, SeekFrom, Write};
 
 use crate::model::Result;
 
-const BYTES_IN_MEMORY: usize = 24 << 20;
+const BYTES_IN_MEMORY: usize = 4 << 20;
 
 pub struct Partitions {
     /// The size of a record, whose first byte is part of its hash.

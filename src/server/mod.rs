@@ -11,6 +11,7 @@ mod mail;
 mod response;
 mod sftp;
 mod tls;
+mod turns;
 mod web;
 
 use std::net::SocketAddr;
@@ -24,6 +25,7 @@ use tokio_util::task::TaskTracker;
 use self::auth::FailedSignIns;
 use self::listener::Listener;
 use self::tls::Certificate;
+use self::turns::Turns;
 use crate::config::{Limits, Tokens};
 use crate::engine::push::RequestError;
 use crate::engine::service::Service;
@@ -43,6 +45,7 @@ pub struct Server {
     finished_loads: broadcast::Sender<LoadId>,
     stopping: CancellationToken,
     connections: TaskTracker,
+    turns: Turns,
     pages: web::PageState,
 }
 
@@ -62,6 +65,8 @@ pub struct Addresses {
 
 /// Serves until Ctrl-C or SIGTERM.
 pub fn serve(mut runtime: Runtime, ready: impl FnOnce(&Addresses)) -> Result<()> {
+    // Each connection is an open file, and the usual limit is 1,024. The system may allow no more.
+    let _ = rlimit::increase_nofile_limit(16_384);
     let finished_loads = broadcast::Sender::new(1024);
     let tokens = Tokens::of(&runtime.config.state_folder);
     let pages = web::PageState::new(&mut runtime);
@@ -74,6 +79,7 @@ pub fn serve(mut runtime: Runtime, ready: impl FnOnce(&Addresses)) -> Result<()>
         finished_loads,
         stopping: CancellationToken::new(),
         connections: TaskTracker::new(),
+        turns: Turns::default(),
         pages,
     });
     let addresses = server
@@ -159,6 +165,14 @@ impl Server {
             self.service.log("error", error);
         }
         result
+    }
+
+    /// Runs a sender's `work` as [`Self::engine`] does, when it is that sender's turn.
+    async fn in_turn<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self, &Runtime) -> Result<T, RequestError> + Send + 'static,
+    ) -> Result<T, RequestError> {
+        self.turns.run(self.engine(work)).await
     }
 
     /// Runs `work` as [`Self::engine`] does, and responds with its result as JSON.

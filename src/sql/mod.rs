@@ -11,6 +11,8 @@ pub mod postgres;
 mod row;
 mod schema;
 pub mod sqlite;
+#[cfg(test)]
+pub mod steps;
 #[cfg(any(feature = "duckdb", feature = "mysql", feature = "trino"))]
 pub mod values;
 mod watchdog;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::types::ValueRef;
-use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags};
+use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags, Statement};
 
 use super::watchdog::with_timeout;
 use super::{Query, Row, RowSink, Sql, Value, quote};
@@ -151,6 +151,20 @@ impl Sqlite {
         Ok(())
     }
 
+    /// Runs a statement. A test is told how many steps it took.
+    #[cfg_attr(not(test), expect(unused_variables))]
+    fn counting_steps<'a, T>(
+        &self,
+        sql: &str,
+        statement: &mut Statement<'a>,
+        run: impl FnOnce(&mut Statement<'a>) -> rusqlite::Result<T>,
+    ) -> rusqlite::Result<T> {
+        let result = run(statement)?;
+        #[cfg(test)]
+        super::steps::record(&self.path, sql, statement);
+        Ok(result)
+    }
+
     fn prepare_and_bind(
         &self,
         sql: &str,
@@ -207,13 +221,15 @@ impl Sql for Sqlite {
     fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
         let changed = self
             .prepare_and_bind(sql, params)
-            .and_then(|mut statement| statement.raw_execute());
+            .and_then(|mut statement| {
+                self.counting_steps(sql, &mut statement, Statement::raw_execute)
+            });
         Ok(changed.map_err(|error| self.error(error))? as u64)
     }
 
     fn query(&self, sql: &str, params: &[Value]) -> Result<Vec<Row>> {
         self.prepare_and_bind(sql, params)
-            .and_then(|mut statement| read_rows(&mut statement))
+            .and_then(|mut statement| self.counting_steps(sql, &mut statement, read_rows))
             .map_err(|error| self.error(error))
     }
 

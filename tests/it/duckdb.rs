@@ -117,6 +117,10 @@ fn a_deleted_file_is_noticed_and_a_replay_brings_it_back(site: &Site) {
     site.call("replay t", 0);
     assert_eq!(site.table(), ["1|5", "2|7"]);
     site.call("run", 0);
+
+    fs_err::remove_file(site.path("warehouse.duckdb")).unwrap();
+    site.call("rollback t", 3);
+    site.call("status --check", 3);
 }
 
 fn a_value_that_a_column_would_change_never_gets_in(site: &Site) {
@@ -152,6 +156,9 @@ fn a_value_that_a_column_would_change_never_gets_in(site: &Site) {
             "6ba7",
         ),
         ("json", "text", "[1]", "[1"),
+        ("bignum", "decimal", "1", "1.5"),
+        ("interval", "text", "1.000001 seconds", "1.0000005 seconds"),
+        ("blob", "text", "a", r"a\x41"),
         ("integer[]", "text", "\"[1,2]\"", "[1.5]"),
         ("date[]", "text", "[2026-03-01]", "[2026-03-01 10:00:00]"),
         ("struct(n integer)", "text", "{n: 1}", "{n: 1.5}"),

@@ -33,6 +33,7 @@ mod first_steps;
 mod fixed_width;
 mod folders;
 mod formats;
+mod groups;
 mod held;
 mod history_tables;
 mod identity;

@@ -196,6 +196,22 @@ fn an_open_document_is_read_with_its_repeated_cells() {
 }
 
 #[test]
+fn an_xls_whose_cells_lie_too_far_apart_for_memory_is_refused() {
+    let site = Site::new();
+    site.settings("limits.workbook_bytes = 1000000");
+    let mut xls = include_bytes!("../fixtures/padded_numbers.xls").to_vec();
+    site.load("near.xls", &xls, "--sheet Codes --table t", "published");
+    // The record of a text cell starts with its type, its length, its row and its column.
+    let cell = xls
+        .windows(4)
+        .position(|it| it == [0xfd, 0, 10, 0])
+        .unwrap();
+    xls[cell + 4..cell + 8].copy_from_slice(&[0xff, 0xff, 0xff, 0]);
+    let refused = site.load("far.xls", &xls, "--sheet Codes --table t", "refused");
+    mentions(&refused["reason"], &["workbook_bytes"]);
+}
+
+#[test]
 fn a_file_that_is_no_workbook_is_refused_and_its_real_kind_is_named() {
     let site = Site::new();
     let mut compound = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1".to_vec();

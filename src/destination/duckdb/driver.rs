@@ -15,6 +15,8 @@ use crate::sql::{Sql, params, quote};
 
 /// The schema of the connection's temporary tables.
 const TEMPORARY_SCHEMA: &str = "temp";
+/// How the names start of the working tables that a session that only reads may make.
+const TEMPORARY: [&str; 3] = ["_loadgate_stage", "_loadgate_spare", "_loadgate_by"];
 
 /// loadgate makes no index in DuckDB. One would slow a load, live in memory, and forbid any change
 /// to the table's columns.
@@ -101,7 +103,7 @@ impl Driver for DuckdbDriver {
 
     /// A session that only reads still finds the saved rows of loads.
     fn working_table(&self, name: &str) -> TableName {
-        let is_lasting = self.writes || name.starts_with("_loadgate_undo");
+        let is_lasting = self.writes || !TEMPORARY.iter().any(|prefix| name.starts_with(prefix));
         let schema = if is_lasting {
             &self.staging_schema
         } else {
@@ -158,9 +160,12 @@ impl Driver for DuckdbDriver {
             return Ok(());
         }
         let (table, name) = (self.qualified_name(table), self.column_name(column));
-        let value = match column.column.kind.is_number() {
-            true => self.cast_to_text(&name),
-            false => name.clone(),
+        let (text, to) = (self.cast_to_text(&name), column.column.kind);
+        let value = match from {
+            ColumnType::Decimal(None) => format!("rtrim(rtrim({text}, '0'), '.')"),
+            ColumnType::Timestamptz => format!("replace({text}, '+00', 'Z')"),
+            _ if to.is_number() => text,
+            _ => name.clone(),
         };
         // The change is made to deleted rows too, so only this query may fail on a value.
         let cast = self.cast_to_column(&value, &column.stored);

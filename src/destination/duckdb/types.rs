@@ -42,7 +42,7 @@ pub fn stored(declared: &str) -> StoredColumn {
             Some(ColumnType::Integer)
         }
         "UBIGINT" => whole_digits(20),
-        "HUGEINT" | "UHUGEINT" => whole_digits(MAX_DIGITS),
+        "HUGEINT" | "UHUGEINT" | "BIGNUM" | "VARINT" => whole_digits(MAX_DIGITS),
         "FLOAT" | "DOUBLE" => Some(ColumnType::Float),
         "TIMESTAMP_S" | "TIMESTAMP_MS" | "TIMESTAMP_NS" => Some(ColumnType::Timestamp),
         "TIMESTAMP WITH TIME ZONE" => Some(ColumnType::Timestamptz),
@@ -82,6 +82,18 @@ pub fn staged_kind(column: &PlannedColumn) -> ColumnType {
 /// rounds the members of a list or a struct without an error.
 pub fn changes_value(column: &StoredColumn, value: &str) -> Option<String> {
     let declared = &column.declared;
+    let has_more_digits = |digits: u8| {
+        Some(format!(
+            "regexp_matches({value}, '[.][0-9]{{{digits}}}0*[1-9]')"
+        ))
+    };
+    match declared.as_str() {
+        "INTERVAL" | "TIME WITH TIME ZONE" => return has_more_digits(6),
+        "TIME_NS" => return has_more_digits(9),
+        // It takes a backslash for the start of an escape.
+        "BLOB" => return Some(format!(r"contains({value}, '\')")),
+        _ => {}
+    }
     let stored_value = format!("CAST({value} AS {declared})");
     let member = declared
         .strip_suffix("[]")

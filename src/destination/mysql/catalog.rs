@@ -48,6 +48,7 @@ pub fn describe(database: &Mysql, schema: &str, name: &str) -> Result<Option<Exi
         ..ExistingTable::default()
     };
     existing.traits.lacks_transactions = table.text(1) != "InnoDB";
+    existing.traits.keeps_deleted_rows = table.text(0) == "SYSTEM VERSIONED";
     existing.traits.no_side_effects = true;
     // A working table has neither triggers nor foreign keys, and MariaDB is slow to find those.
     if !name.starts_with("_loadgate") {

@@ -9,16 +9,18 @@ use crate::model::TableName;
 use crate::sql::mysql::literal;
 
 impl MysqlDriver {
-    /// Compares exactly, after a comparison under the column's collation that can use its index.
+    /// Compares a table's value with a working table's, whose collation is always exact. The first
+    /// comparison can use an index on the table, and the second one on the working table.
     fn compare(&self, column: &PlannedColumn, left: &str, operator: &str, right: &str) -> String {
         let Some(collation) = &column.stored.inexact_collation else {
             return format!("{left} {operator} {right}");
         };
         let character_set = types::character_set(&column.stored);
+        let in_table =
+            format!("{left} {operator} CONVERT({right} USING {character_set}) COLLATE {collation}");
         format!(
-            "({left} {operator} CONVERT({right} USING {character_set}) COLLATE {collation} AND {} {operator} {})",
-            self.exact_value(column, left),
-            self.exact_value(column, right),
+            "({in_table} AND {} {operator} {right})",
+            self.cast_to_text(left)
         )
     }
 }
@@ -59,7 +61,7 @@ impl Dialect for MysqlDriver {
 
     fn staged_value(&self, column: &PlannedColumn) -> String {
         let value = format!("s.{}", self.column_name(column));
-        match column.stored.declared.as_str() {
+        match column.stored.base.as_str() {
             "float" => format!("CAST({value} AS FLOAT)"),
             _ => value,
         }

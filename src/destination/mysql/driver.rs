@@ -7,7 +7,9 @@ use super::load_data::LoadDataSink;
 use super::{CAPABILITIES, catalog, types};
 use crate::destination::sql::text::{column_definitions, joined};
 use crate::destination::sql::{Dialect, Driver, JoinKind, OwnTransactions, WorkingTableList};
-use crate::destination::{Capabilities, ExistingTable, LINE, LOAD_ID, Plan, PlannedColumn};
+use crate::destination::{
+    Capabilities, ExistingTable, LINE, LOAD_ID, Plan, PlannedColumn, StoredColumn,
+};
 use crate::model::wording::quoted;
 use crate::model::{ColumnType, Error, Result, Sink, TableName};
 use crate::sql::mysql::Mysql;
@@ -95,7 +97,8 @@ impl Driver for MysqlDriver {
         Some(self)
     }
 
-    /// The rows are copied in the transaction that goes on, so that their locks last.
+    /// The rows are copied in the transaction that goes on, so that their locks last. They go
+    /// by `script`, since a later definition may commit them without harm.
     fn create_table_as(&self, table: &str, select: &str, lock_rows: &str) -> Result<()> {
         let no_rows = format!("AS SELECT * FROM ({select}) AS r LIMIT 0");
         self.create_table(table, &row_id_definition(), &no_rows)?;
@@ -103,15 +106,17 @@ impl Driver for MysqlDriver {
             .script(&format!("INSERT INTO {table} {select} {lock_rows}"))
     }
 
-    /// `t.*` would leave out an owner's invisible columns.
+    /// `t.*` would leave out an owner's invisible columns, and keep their collations.
     fn all_columns(&self, table: &TableName) -> Result<String> {
+        let value = |column: &StoredColumn| {
+            let name = self.quote(&column.name);
+            match column.inexact_collation {
+                Some(_) => format!("{} AS {name}", self.cast_to_text(&format!("t.{name}"))),
+                None => format!("t.{name}"),
+            }
+        };
         let columns = self.describe(table)?.unwrap_or_default().columns;
-        Ok(joined(
-            columns
-                .iter()
-                .map(|it| format!("t.{}", self.quote(&it.name))),
-            ", ",
-        ))
+        Ok(joined(columns.iter().map(value), ", "))
     }
 
     fn create_staged<'a>(
@@ -129,6 +134,9 @@ impl Driver for MysqlDriver {
         columns += &format!(", {last} bigint");
         if !plan.create || self.database.settings()?.needs_primary_keys {
             columns += &format!(", {}", row_id_definition());
+        }
+        if plan.indexes_load_id() {
+            columns += &format!(", INDEX ({LOAD_ID})");
         }
         self.create_table(staged, &columns, "")?;
         let names = joined(plan.columns.iter().map(|it| self.column_name(it)), ", ");
@@ -166,6 +174,15 @@ impl Driver for MysqlDriver {
         if self.is_stored_alike(column, from) {
             return Ok(());
         }
+        let (name, to) = (self.column_name(column), column.column.kind);
+        let respell = |value: Option<String>| match value {
+            Some(value) => self.sql().script(&format!(
+                "UPDATE {} SET {name} = {value}",
+                self.qualified_name(table)
+            )),
+            None => Ok(()),
+        };
+        respell(types::as_server_spells(&name, to).filter(|_| from.is_text()))?;
         // The index may not suit the new type, so it is made again.
         let key = self.indexed_columns(table, KEY_INDEX)?;
         let is_in_key = key.contains(&column.stored.name);
@@ -180,6 +197,7 @@ impl Driver for MysqlDriver {
             self.column_name(column),
             column.stored.declared
         ))?;
+        respell(types::as_loadgate_spells(&name, from).filter(|_| to.is_text()))?;
         self.index_key(table, &key.iter().map(String::as_str).collect::<Vec<_>>())
     }
 

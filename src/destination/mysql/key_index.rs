@@ -4,7 +4,7 @@ use super::driver::MysqlDriver;
 use crate::destination::sql::text::joined;
 use crate::destination::sql::{Dialect, Driver};
 use crate::model::{ColumnType, ErrorKind, Result, TableName};
-use crate::sql::params;
+use crate::sql::{Row, params};
 
 /// The index on the key of a table that loadgate made.
 pub const KEY_INDEX: &str = "_loadgate_key";
@@ -32,16 +32,20 @@ impl MysqlDriver {
             .filter(|it| is_indexable(&it.base))
             .take(MAX_COLUMNS)
             .collect();
-        let indexed = self.indexed_columns(table, name)?;
-        if indexed.iter().eq(stored.iter().map(|it| &it.name)) {
-            return Ok(());
-        }
+        let indexed = self.index_parts(table, name)?;
+        let has_columns = indexed
+            .iter()
+            .map(|row| row.text(0))
+            .eq(stored.iter().map(|it| it.name.clone()));
+        let was_unique = indexed.first().is_some_and(|row| !row.flag(1));
+        let drop_old = (!indexed.is_empty()).then(|| format!("DROP INDEX {name}"));
         let table = self.qualified_name(table);
-        if !indexed.is_empty() {
-            self.alter(&format!("DROP INDEX {name} ON {table}"))?;
-        }
+        let alter = |add: Option<String>| {
+            let steps = joined(drop_old.clone().into_iter().chain(add), ", ");
+            self.alter(&format!("ALTER TABLE {table} {steps}"))
+        };
         if stored.is_empty() {
-            return Ok(());
+            return if has_columns { Ok(()) } else { alter(None) };
         }
         let texts = stored
             .iter()
@@ -63,20 +67,29 @@ impl MysqlDriver {
             _ => self.quote(&column.name),
         });
         let parts = joined(parts, ", ");
-        let create = |kind| self.alter(&format!("CREATE {kind} {name} ON {table} ({parts})"));
-        if is_unique {
+        let create = |kind| alter(Some(format!("ADD {kind} {name} ({parts})")));
+        if is_unique && !(has_columns && was_unique) {
             match create("UNIQUE INDEX") {
                 Err(error) if error.kind() == ErrorKind::Held => {}
                 created => return created,
             }
         }
-        create("INDEX")
+        if has_columns { Ok(()) } else { create("INDEX") }
+    }
+
+    /// Returns each column of an index, with whether the index allows repeats.
+    fn index_parts(&self, table: &TableName, index: &str) -> Result<Vec<Row>> {
+        let select = "SELECT column_name, non_unique FROM information_schema.statistics \
+            WHERE table_schema = $1 AND table_name = $2 AND index_name = $3 ORDER BY seq_in_index";
+        self.sql()
+            .query(select, params![self.schema_of(table), &table.name, index])
     }
 
     pub(super) fn indexed_columns(&self, table: &TableName, index: &str) -> Result<Vec<String>> {
-        let select = "SELECT column_name FROM information_schema.statistics \
-            WHERE table_schema = $1 AND table_name = $2 AND index_name = $3 ORDER BY seq_in_index";
-        let names = params![self.schema_of(table), &table.name, index];
-        self.sql().query_map(select, names, |row| Ok(row.text(0)))
+        Ok(self
+            .index_parts(table, index)?
+            .iter()
+            .map(|row| row.text(0))
+            .collect())
     }
 }

@@ -128,6 +128,31 @@ pub fn cast_name(kind: Option<ColumnType>) -> String {
     }
 }
 
+/// Returns an expression that respells `text`, which the server has made of a value of this type,
+/// as loadgate would have. Returns `None` if the two are alike.
+pub fn as_loadgate_spells(text: &str, kind: ColumnType) -> Option<String> {
+    let trimmed = format!("TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM {text}))");
+    match kind {
+        ColumnType::Boolean => Some(format!(
+            "CASE {text} WHEN '1' THEN 'true' WHEN '0' THEN 'false' ELSE {text} END"
+        )),
+        ColumnType::Decimal(None) | ColumnType::Time | ColumnType::Timestamp => Some(trimmed),
+        ColumnType::Timestamptz => Some(format!("CONCAT({trimmed}, 'Z')")),
+        _ => None,
+    }
+}
+
+/// The reverse of [`as_loadgate_spells`], where the server would not read that spelling.
+pub fn as_server_spells(text: &str, kind: ColumnType) -> Option<String> {
+    match kind {
+        ColumnType::Boolean => Some(format!(
+            "CASE {text} WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {text} END"
+        )),
+        ColumnType::Timestamptz => Some(format!("TRIM(TRAILING 'Z' FROM {text})")),
+        _ => None,
+    }
+}
+
 pub fn character_set(column: &StoredColumn) -> &str {
     let collation = column.inexact_collation.as_deref();
     collation

@@ -5,20 +5,21 @@ use crate::destination::{ExistingTable, Referrer, StoredColumn, TableTraits};
 use crate::model::{ColumnLimits, Error, Result, TableName};
 use crate::sql::{Row, Sql, params};
 
-/// Selects each column, with its type followed through any domains.
+/// Selects each column, with its type followed through any domains. The catalog's statistics may
+/// not know of a wide table yet, so a join back to `pg_attribute` could take quadratic time.
 const COLUMNS: &str = "
     WITH RECURSIVE typed AS (
-        SELECT attnum, atttypid AS type, atttypmod AS modifier, attnotnull AS not_null,
-            atthasdef OR attidentity <> '' AS has_default
+        SELECT attnum, attname, format_type(atttypid, atttypmod) AS declared, atttypid AS type,
+            atttypmod AS modifier, attnotnull AS not_null,
+            atthasdef OR attidentity <> '' AS has_default, attgenerated, attidentity
         FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped
         UNION ALL
-        SELECT attnum, typbasetype, typtypmod, not_null OR typnotnull,
-            has_default OR typdefault IS NOT NULL
+        SELECT attnum, attname, declared, typbasetype, typtypmod, not_null OR typnotnull,
+            has_default OR typdefault IS NOT NULL, attgenerated, attidentity
         FROM typed JOIN pg_type ON oid = type WHERE typtype = 'd')
-    SELECT attname, format_type(atttypid, atttypmod), format_type(type, -1), modifier, not_null,
+    SELECT attname, declared, format_type(type, -1), modifier, not_null,
         has_default, attgenerated <> '', attidentity = 'a'
-    FROM typed JOIN pg_attribute a USING (attnum)
-    WHERE attrelid = $1 AND (SELECT typtype <> 'd' FROM pg_type WHERE oid = type) ORDER BY attnum";
+    FROM typed WHERE (SELECT typtype <> 'd' FROM pg_type WHERE oid = type) ORDER BY attnum";
 
 /// A condition that the role may not see every row of the table `c`. It sees them all if a
 /// permissive policy lets every row through, and no restrictive one holds any back.
@@ -110,6 +111,19 @@ pub fn describe(sql: &dyn Sql, table: &str) -> Result<Option<ExistingTable>> {
         referrers,
         traits,
     }))
+}
+
+/// Returns whether a unique index on exactly these columns covers all of a table's rows.
+pub fn has_unique_index(sql: &dyn Sql, table: &str, columns: &[&String]) -> Result<bool> {
+    let select = "SELECT count(*) FROM pg_index
+        WHERE indrelid = to_regclass($1) AND indisunique AND indisvalid AND indimmediate
+            AND indpred IS NULL AND indexprs IS NULL
+            AND $2::text::jsonb = (
+                SELECT jsonb_agg(attname ORDER BY place)
+                FROM unnest(indkey) WITH ORDINALITY AS k (attnum, place)
+                JOIN pg_attribute USING (attnum) WHERE attrelid = indrelid)";
+    let columns = serde_json::json!(columns).to_string();
+    Ok(sql.number(select, params![table, &columns])? > 0)
 }
 
 /// Groups the rows of [`REFERRERS`], which has one for each column of each foreign key.

@@ -231,7 +231,11 @@ impl Driver for PostgresDriver {
         self.copy(CopyJob {
             before: String::new(),
             statement: format!("COPY {table} ({names}, {LOAD_ID}) FROM STDIN (FORMAT binary)"),
-            extra: ExtraColumn::Load(plan.load),
+            extra: if plan.is_of_group {
+                ExtraColumn::Position
+            } else {
+                ExtraColumn::Load(plan.load)
+            },
             jsonb: Vec::new(),
             parallel: false,
         })
@@ -264,6 +268,12 @@ impl Driver for PostgresDriver {
             plan.load,
             grants.join(";")
         ))?;
+        if plan.indexes_load_id() {
+            // A large first load is most of the table, so the index is quicker to make without it.
+            let later = format!("WHERE {LOAD_ID} <> {}", plan.load);
+            let rows = if plan.large { &later } else { "" };
+            sql.script(&format!("CREATE INDEX ON {table} ({LOAD_ID}) {rows}"))?;
+        }
         // This is done now, while no reader can have a lock on the table.
         if self
             .describe(&plan.table)?
@@ -328,6 +338,35 @@ impl Driver for PostgresDriver {
     fn prepare_queries(&self, table: &TableName) -> Result<()> {
         self.sql()
             .script(&format!("ANALYZE {}", self.qualified_name(table)))
+    }
+
+    /// A hash join that outgrows `work_mem` visits each of the table's pages once for each of its
+    /// batches. Lookups follow the file's order, which is usually the table's too.
+    fn begin_large_merge(&self, plan: &Plan) -> Result<bool> {
+        let table = self.qualified_name(&plan.table);
+        let key: Vec<_> = plan
+            .columns_at(&plan.key)
+            .map(|it| &it.stored.name)
+            .collect();
+        if !catalog::has_unique_index(self.sql(), &table, &key)? {
+            return Ok(false);
+        }
+        self.sql()
+            .script("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off")?;
+        Ok(true)
+    }
+
+    fn end_large_merge(&self) -> Result<()> {
+        self.sql()
+            .script("SET LOCAL enable_hashjoin TO DEFAULT; SET LOCAL enable_mergejoin TO DEFAULT")
+    }
+
+    fn try_lock(&self, table: &str) -> Result<bool> {
+        let lock = format!("LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE NOWAIT");
+        match self.sql().transaction(|| self.sql().script(&lock)) {
+            Err(_) if self.database.failed_with(&SqlState::LOCK_NOT_AVAILABLE) => Ok(false),
+            locked => locked.map(|()| true),
+        }
     }
 
     fn prepare_join(&self, table: &TableName, columns: &[&str], _: JoinKind) -> Result<()> {

@@ -151,7 +151,10 @@ impl<D: Driver> Catalog for SqlDestination<D> {
     }
 
     fn describe(&self, table: &TableName) -> Result<Option<ExistingTable>> {
-        self.driver.describe(table)
+        Ok(self
+            .driver
+            .describe(table)?
+            .map(|it| self.with_referrers_if_draft(table, it)))
     }
 
     fn select(&self, table: &TableName, columns: &[&str]) -> String {
@@ -371,6 +374,10 @@ impl<D: Driver> Destination for SqlDestination<D> {
 
     fn resolve(&self, token: &CommitToken) -> Result<Option<Applied>> {
         Ok(self.has_committed(token)?.then(Applied::default))
+    }
+
+    fn last_commit(&self, of: &str) -> Result<Option<String>> {
+        self.find_last_commit(of)
     }
 
     fn abandon(&self) {

@@ -10,15 +10,26 @@ use super::text::{add_column, name_list, rename_column};
 use super::undo::Rollback;
 use super::working_tables::{list_before_creating, unique_table};
 use crate::destination::{
-    ColumnChange, ExistingTable, FormerSchema, Plan, SeparateCommit, TableTraits,
+    ColumnChange, ExistingTable, FormerSchema, Plan, Referrer, SeparateCommit,
 };
 use crate::model::{Error, LoadId, Renames, Result, RowChanges, TableName, Undo};
 
 /// What is known of a draft that this session has made.
 pub struct Draft {
     load: LoadId,
-    /// The checksum of the table when its rows were copied, if they were.
-    copied: Option<String>,
+    copied: Option<CopiedRows>,
+    /// The foreign keys of other tables that point at the table.
+    referrers: Vec<Referrer>,
+}
+
+/// The table's rows as they were when the draft got them.
+struct CopiedRows {
+    checksum: String,
+    rows: u64,
+}
+
+fn written_meanwhile(table: &TableName) -> Error {
+    Error::failed(format!("something else has written to {table} meanwhile"))
 }
 
 /// Makes an error that was met in a draft speak of the table.
@@ -39,7 +50,7 @@ impl<D: Driver> SqlDestination<D> {
             ..unique_table(driver, "_loadgate_draft", load)
         };
         list_before_creating(driver, &draft, load)?;
-        let mut copied = None;
+        let (mut copied, mut referrers) = (None, Vec::new());
         if let Some(existing) = driver.describe(table)? {
             let plan = Plan {
                 table: table.clone(),
@@ -47,21 +58,70 @@ impl<D: Driver> SqlDestination<D> {
                 ..Plan::default()
             };
             self.runner(&plan).check_table_can_be_changed()?;
+            referrers.clone_from(&existing.referrers);
+            referrers.retain(|referrer| referrer.table != *table);
+            // Rows that others refer to are updated by their key, and so must be there.
+            let with_rows = with_rows || !referrers.is_empty();
+            if with_rows && !existing.traits.no_side_effects {
+                let message = format!(
+                    "this change rebuilds {table} in a copy, and its triggers would be lost, or would run \
+                    again for the rows that stay"
+                );
+                return Err(Error::config(message).with_hint("remove them for this one change"));
+            }
             own.copy_definition(table, &draft)?;
             if with_rows {
-                copied = Some(own.checksum(table)?);
+                let checksum = own.checksum(table)?;
                 let stored = existing.columns.iter().filter(|column| !column.generated);
                 let names: Vec<_> = stored.map(|column| &column.name).collect();
                 let names = name_list(driver, &names);
                 let [draft, table] = [&draft, table].map(|name| driver.qualified_name(name));
                 let copy = format!("INSERT INTO {draft} ({names}) SELECT {names} FROM {table}");
-                driver.sql().execute(&copy, &[])?;
+                let rows = driver.sql().execute(&copy, &[])?;
+                copied = Some(CopiedRows { checksum, rows });
             }
         }
-        self.drafts
-            .borrow_mut()
-            .insert(draft.clone(), Draft { load, copied });
+        self.drafts.borrow_mut().insert(
+            draft.clone(),
+            Draft {
+                load,
+                copied,
+                referrers,
+            },
+        );
         Ok(draft)
+    }
+
+    /// A draft is loaded as its table would be, and so has that table's referrers.
+    pub(super) fn with_referrers_if_draft(
+        &self,
+        table: &TableName,
+        mut existing: ExistingTable,
+    ) -> ExistingTable {
+        if let Some(draft) = self.drafts.borrow().get(table) {
+            existing.referrers.clone_from(&draft.referrers);
+        }
+        existing
+    }
+
+    /// Fails unless the table's rows are those that were copied. It first waits for open writes,
+    /// and in a transaction keeps the rows locked.
+    fn check_unchanged(&self, table: &TableName, copied: Option<&CopiedRows>) -> Result<()> {
+        let Some(CopiedRows { checksum, .. }) = copied else {
+            return Ok(());
+        };
+        let driver = &self.driver;
+        if let Some(lock_rows) = driver.clauses().lock_rows {
+            let lock = format!(
+                "SELECT count(*) FROM {} AS t {lock_rows}",
+                driver.qualified_name(table)
+            );
+            driver.sql().query(&lock, &[])?;
+        }
+        if self.own_transactions()?.checksum(table)? != *checksum {
+            return Err(written_meanwhile(table));
+        }
+        Ok(())
     }
 
     pub(super) fn publish_on_draft(&self, plan: &Plan, rows: u64) -> Result<SeparateCommit> {
@@ -123,12 +183,7 @@ impl<D: Driver> SqlDestination<D> {
         let (driver, own) = (&self.driver, self.own_transactions()?);
         let table = &plan.table;
         let gone = || Error::failed(format!("the draft of {table} is gone"));
-        let Draft { load, copied } = self.drafts.borrow_mut().remove(draft).ok_or_else(gone)?;
-        if copied.is_some() && Some(own.checksum(table)?) != copied {
-            return Err(Error::failed(format!(
-                "something else has written to {table} meanwhile"
-            )));
-        }
+        let Draft { load, copied, .. } = self.drafts.borrow_mut().remove(draft).ok_or_else(gone)?;
         let columns = driver.describe(draft)?.ok_or_else(gone)?.columns;
         let existing = driver.describe(table)?;
         let plan = Plan {
@@ -151,13 +206,21 @@ impl<D: Driver> SqlDestination<D> {
             }
             (Some(existing), Some(change)) if own.ddl_commits() => {
                 check_can_be_renamed(existing, &plan, change)?;
+                self.check_unchanged(table, copied.as_ref())?;
                 true
             }
             (Some(_), _) => {
                 return self.in_open_commit(|| {
+                    self.check_unchanged(table, copied.as_ref())?;
                     self.change_columns_to_draft(&plan, key)?;
-                    self.copy_rows_of_draft(draft, &plan)
-                        .map_err(|error| of_table(error, draft, table))
+                    let replaced = self
+                        .copy_rows_of_draft(draft, &plan)
+                        .map_err(|error| of_table(error, draft, table))?;
+                    // No lock keeps a row from being added.
+                    if copied.is_some_and(|copied| copied.rows != replaced) {
+                        return Err(written_meanwhile(table));
+                    }
+                    Ok(RowChanges::default())
                 });
             }
         };
@@ -193,8 +256,8 @@ impl<D: Driver> SqlDestination<D> {
         Ok(())
     }
 
-    /// Replaces the table's rows. Those that another table refers to are updated in place.
-    fn copy_rows_of_draft(&self, draft: &TableName, plan: &Plan) -> Result<RowChanges> {
+    /// Replaces the table's rows, and returns their number. Those that another table refers to are updated in place.
+    fn copy_rows_of_draft(&self, draft: &TableName, plan: &Plan) -> Result<u64> {
         let driver = &self.driver;
         let ExistingTable {
             mut referrers,
@@ -231,9 +294,8 @@ impl<D: Driver> SqlDestination<D> {
             driver.create_table_as(&driver.qualified_name(&rows), &select, "")?;
         }
         let runner = PlanRunner::new(driver, &plan, rows);
-        runner.remove_replaced_rows()?;
-        runner.write(None)?;
-        Ok(RowChanges::default())
+        let deleted = runner.remove_replaced_rows()?.deleted;
+        Ok(deleted + runner.write(None)?.updated)
     }
 }
 
@@ -243,14 +305,9 @@ fn check_can_be_renamed(
     plan: &Plan,
     change: &ColumnChange,
 ) -> Result<()> {
-    let TableTraits {
-        no_side_effects,
-        has_foreign_keys,
-        ..
-    } = existing.traits;
-    let lost = if !no_side_effects {
+    let lost = if !existing.traits.no_side_effects {
         "triggers"
-    } else if has_foreign_keys || !existing.referrers.is_empty() {
+    } else if existing.traits.has_foreign_keys || !existing.referrers.is_empty() {
         "foreign keys"
     } else {
         return Ok(());

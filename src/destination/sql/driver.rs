@@ -113,6 +113,21 @@ pub trait Driver: Dialect {
         Ok(())
     }
 
+    /// Has joins look rows up by the plan's key, until [`Driver::end_large_merge`]. Returns false,
+    /// and does nothing, if that would gain nothing or no index makes the key unique.
+    fn begin_large_merge(&self, _plan: &Plan) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn end_large_merge(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Locks a table against other writers, unless that means waiting. Returns whether it did.
+    fn try_lock(&self, _table: &str) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Prepares a working table for a join on `columns`.
     fn prepare_join(&self, table: &TableName, columns: &[&str], kind: JoinKind) -> Result<()>;
 }

@@ -3,6 +3,7 @@
 //! They only delete, update and insert, so the table itself stays, with its views, grants, indexes
 //! and triggers, and a reader's snapshot is either wholly before the commit or wholly after it.
 
+use std::cell::Cell;
 use std::ops::RangeInclusive;
 
 use super::dialect::Clauses;
@@ -30,6 +31,8 @@ pub struct PlanRunner<'a> {
     pub staged_table: TableName,
     /// The table whose values say which rows are in a [`Scope::By`].
     pub scope_source: String,
+    /// The number of staged rows, during a large merge.
+    pub large_merge: Cell<Option<u64>>,
 }
 
 pub struct Written {
@@ -48,6 +51,7 @@ impl<'a> PlanRunner<'a> {
             scope_source: staged.clone(),
             staged,
             staged_table,
+            large_merge: Cell::new(None),
         }
     }
 
@@ -58,6 +62,9 @@ impl<'a> PlanRunner<'a> {
             self.driver.promote_staged(&self.staged_table, plan)?;
             self.index_key()?;
             return Ok(self.effect_of_creating(rows));
+        }
+        if plan.is_large_merge() && self.driver.begin_large_merge(plan)? {
+            self.large_merge.set(Some(rows));
         }
         let removed = self.remove_replaced_rows()?;
         self.check_keys_are_new()?;
@@ -71,6 +78,9 @@ impl<'a> PlanRunner<'a> {
         // This also finds a staged table that a server's crash has emptied.
         if inserted + updated < rows {
             return Err(self.missing_rows_error(inserted + updated, rows)?);
+        }
+        if self.large_merge.take().is_some() {
+            self.driver.end_large_merge()?;
         }
         self.check_values_are_kept()?;
         self.index_key()?;
@@ -176,7 +186,7 @@ impl<'a> PlanRunner<'a> {
     }
 
     /// Whether the columns change only after the rows are deleted, whose values need no new type.
-    pub fn changes_columns_late(&self) -> bool {
+    fn changes_columns_late(&self) -> bool {
         let plan = self.plan;
         let has_new_type = |own: &dyn OwnTransactions| {
             plan.column_changes.iter().any(|change| match *change {
@@ -185,6 +195,28 @@ impl<'a> PlanRunner<'a> {
             })
         };
         plan.empties_table() && self.driver.own_transactions().is_none_or(has_new_type)
+    }
+
+    /// Whether a change of type must be made on a draft: because it must follow the deletes, or
+    /// because it spells the values anew, and would stay if the load then failed.
+    pub fn needs_draft(&self, own: &dyn OwnTransactions) -> bool {
+        let plan = self.plan;
+        let respells = |change: &ColumnChange| match *change {
+            ColumnChange::Retype(at, from) => {
+                plan.columns[at].column.kind.is_text() && !from.is_text()
+            }
+            ColumnChange::Add(_) => false,
+        };
+        self.changes_columns_late()
+            || (own.ddl_commits() && plan.column_changes.iter().any(respells))
+    }
+
+    pub fn undo_renames(&self) -> Result<()> {
+        let mut renames = self.plan.renames.0.iter().rev();
+        renames.try_for_each(|(old, new)| {
+            self.driver
+                .alter(&rename_column(self.driver, &self.table, new, old))
+        })
     }
 
     /// Deletes the rows that the load replaces, and changes the columns if that emptied the table.
@@ -341,6 +373,13 @@ impl<'a> PlanRunner<'a> {
         let mut updated = 0;
         if plan.merge {
             updated = self.update_matched(&wanted)?;
+            // The key is unique on both sides, so no staged row is left.
+            if self.large_merge.get() == Some(updated) {
+                return Ok(Written {
+                    inserted: 0,
+                    updated,
+                });
+            }
             let is_new = driver.has_no_match(staged, table, &self.same_key());
             wanted += &format!(" AND {is_new}");
         }
@@ -385,7 +424,7 @@ impl<'a> PlanRunner<'a> {
             .map(|column| (driver.column_name(column), driver.staged_value(column)))
             .collect();
         if self.plan.has_load_id {
-            assignments.push((LOAD_ID.to_owned(), self.plan.load.to_string()));
+            assignments.push((LOAD_ID.to_owned(), self.plan.load_id_value()));
         }
         assignments
     }

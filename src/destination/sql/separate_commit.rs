@@ -8,6 +8,7 @@
 //! Resolving renames that working table too, and again only one of the two can succeed.
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::destination::SqlDestination;
 use super::driver::Driver;
@@ -15,7 +16,18 @@ use super::working_tables::{list_before_creating, unique_table};
 use crate::destination::{Change, CommitToken, SeparateCommit};
 use crate::model::{Error, ErrorKind, LoadId, Result, RowChanges, TableName, failpoint};
 
-const COMMITS: &str = "_loadgate_commits";
+/// One of the two tables that record commits: its name, and its columns.
+type Definition = (&'static str, &'static str);
+
+const COMMITS: Definition = (
+    "_loadgate_commits",
+    "id char(32) PRIMARY KEY, committed bigint NOT NULL",
+);
+/// For the hash of each table's name, its last commit. A ledger that has another is out of step.
+const LAST_COMMITS: Definition = (
+    "_loadgate_last_commits",
+    "subject char(64) PRIMARY KEY, id char(32) NOT NULL",
+);
 
 /// A token's details. The ledger stores them, so these names are part of its format.
 #[derive(Serialize, Deserialize)]
@@ -35,6 +47,10 @@ struct Rename {
     cancelled: TableName,
 }
 
+fn subject(table: &str) -> String {
+    hex::encode(Sha256::digest(table))
+}
+
 fn new_id() -> String {
     format!("{:032x}", fastrand::u128(..))
 }
@@ -42,7 +58,11 @@ fn new_id() -> String {
 impl CommitKind {
     fn token(&self, id: String) -> Result<CommitToken> {
         let details = serde_json::to_value(self).map_err(Error::failed)?;
-        Ok(CommitToken { id, details })
+        Ok(CommitToken {
+            id,
+            details,
+            last_of: None,
+        })
     }
 
     fn of(token: &CommitToken) -> Result<Self> {
@@ -69,7 +89,7 @@ impl<D: Driver> SqlDestination<D> {
                 })
             }
             Change::Publish { plan, rows }
-                if !plan.create && self.runner(plan).changes_columns_late() =>
+                if !plan.create && self.runner(plan).needs_draft(own) =>
             {
                 self.publish_on_draft(plan, rows)
             }
@@ -82,10 +102,19 @@ impl<D: Driver> SqlDestination<D> {
                 self.restore_on_draft(undo, former)
             }
             Change::SwapDraft { draft, plan, key } => self.prepare_swap(draft, plan, key),
-            _ => self.in_open_commit(|| {
-                self.prepare_schema(change)?;
-                self.run(change)
-            }),
+            _ => {
+                let prepared = self.in_open_commit(|| {
+                    self.prepare_schema(change)?;
+                    self.run(change)
+                });
+                if let (Err(_), Change::Publish { plan, .. }, true) =
+                    (&prepared, change, own.ddl_commits())
+                {
+                    // The ledger learns of the new names only from a load that is published.
+                    let _ = self.runner(plan).undo_renames();
+                }
+                prepared
+            }
         }
     }
 
@@ -94,12 +123,13 @@ impl<D: Driver> SqlDestination<D> {
         &self,
         work: impl FnOnce() -> Result<RowChanges>,
     ) -> Result<SeparateCommit> {
-        let (sql, commits) = (self.driver.sql(), self.driver.working_table(COMMITS));
+        let (sql, commits) = (self.driver.sql(), self.driver.working_table(COMMITS.0));
         let open = self.open_commit.borrow().clone();
         let id = match open {
             Some(id) => id,
             None => {
-                self.create_table_of_commits(&commits)?;
+                self.create_if_missing(&commits, COMMITS)?;
+                self.last_commits()?;
                 sql.begin()?;
                 sql.depth().set(1);
                 self.open_commit.borrow_mut().insert(new_id()).clone()
@@ -110,19 +140,62 @@ impl<D: Driver> SqlDestination<D> {
         Ok(SeparateCommit { token, effect })
     }
 
-    fn create_table_of_commits(&self, commits: &TableName) -> Result<()> {
+    fn create_if_missing(&self, commits: &TableName, (_, columns): Definition) -> Result<()> {
         let driver = &self.driver;
         if driver.describe(commits)?.is_some() {
             return Ok(());
         }
         self.own_transactions()?.create_schema_of(commits)?;
         let created = driver.sql().script(&format!(
-            "CREATE TABLE {} (id char(32) PRIMARY KEY, committed bigint NOT NULL) {}",
+            "CREATE TABLE {} ({columns}) {}",
             driver.qualified_name(commits),
             driver.clauses().table_options
         ));
         // Another session may have made it at the same moment.
         created.or_else(|error| driver.describe(commits)?.map(drop).ok_or(error))
+    }
+
+    /// Returns the qualified name of the table of last commits, which it creates if need be.
+    fn last_commits(&self) -> Result<String> {
+        let table = self.driver.working_table(LAST_COMMITS.0);
+        self.create_if_missing(&table, LAST_COMMITS)?;
+        Ok(self.driver.qualified_name(&table))
+    }
+
+    fn remember_as_last(&self, token: &CommitToken) -> Result<()> {
+        let Some(subject) = token.last_of.as_deref().map(subject) else {
+            return Ok(());
+        };
+        let (sql, table, id) = (
+            self.driver.sql(),
+            self.last_commits()?,
+            self.driver.literal(&token.id),
+        );
+        if sql.execute(
+            &format!("UPDATE {table} SET id = {id} WHERE subject = '{subject}'"),
+            &[],
+        )? == 0
+        {
+            sql.execute(
+                &format!("INSERT INTO {table} (subject, id) VALUES ('{subject}', {id})"),
+                &[],
+            )?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn find_last_commit(&self, of: &str) -> Result<Option<String>> {
+        let table = self.driver.working_table(LAST_COMMITS.0);
+        if self.driver.describe(&table)?.is_none() {
+            return Ok(None);
+        }
+        let table = self.driver.qualified_name(&table);
+        let select = format!("SELECT id FROM {table} WHERE subject = '{}'", subject(of));
+        Ok(self
+            .driver
+            .sql()
+            .first(&select, &[])?
+            .map(|row| row.text(0)))
     }
 
     pub(super) fn roll_back_open_commit(&self) {
@@ -168,7 +241,9 @@ impl<D: Driver> SqlDestination<D> {
             }) => {
                 failpoint("order.started")?;
                 let away = replaced.as_ref().map(|replaced| (&table, replaced));
-                self.rename_tables(away.into_iter().chain([(&source, &table)]))
+                self.rename_tables(away.into_iter().chain([(&source, &table)]))?;
+                // If this is not reached, resolving does it.
+                self.remember_as_last(token)
             }
             CommitKind::Transaction { commits } => {
                 if self.open_commit.borrow().as_ref() != Some(&token.id) {
@@ -182,6 +257,7 @@ impl<D: Driver> SqlDestination<D> {
                         }
                         _ => error,
                     })
+                    .and_then(|()| self.remember_as_last(token))
                     .and_then(|()| failpoint("order.started"))
                     .and_then(|()| sql.commit());
                 committed.inspect_err(|_| self.roll_back_open_commit())?;
@@ -202,18 +278,24 @@ impl<D: Driver> SqlDestination<D> {
                 source,
                 table,
                 cancelled,
-                ..
+                replaced,
             }) => {
                 if let Err(error) = self.rename_tables([(source, cancelled)].into_iter())
                     && exists(source)?
                 {
                     return Err(error);
                 }
-                Ok(!exists(cancelled)? && exists(table)?)
+                // The source may be gone because someone has dropped it.
+                let has_committed =
+                    !exists(cancelled)? && exists(replaced.as_ref().unwrap_or(table))?;
+                if has_committed {
+                    self.remember_as_last(token)?;
+                }
+                Ok(has_committed)
             }
             CommitKind::Transaction { commits } => {
                 // The database may have been restored from a time before its first commit.
-                self.create_table_of_commits(commits)?;
+                self.create_if_missing(commits, COMMITS)?;
                 match self.add_commit(commits, token, false) {
                     Err(error) if error.kind() == ErrorKind::Held => {}
                     added => added?,

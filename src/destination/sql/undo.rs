@@ -12,6 +12,9 @@ use crate::model::{Error, ErrorKind, LoadRows, Renames, Result, TableName, Undo}
 /// The column of an upsert's saved rows that says whether the load had the same values.
 pub const UNCHANGED: &str = "_loadgate_unchanged";
 
+/// Locking a row writes it. So past this many, the table is locked instead if it is free.
+const MAX_ROW_LOCKS: u64 = 100_000;
+
 impl PlanRunner<'_> {
     /// Returns queries of the rows in scope, and of the rows that the staged ones will update.
     fn select_overwritten(&self, columns: &str, in_scope: &str) -> Vec<String> {
@@ -82,7 +85,9 @@ impl PlanRunner<'_> {
         }
         // Without the lock, another session's change between the copy and the update is lost. This
         // table is made last, since making a table may end the transaction, and so the lock.
+        let locks_many_rows = self.large_merge.get() > Some(MAX_ROW_LOCKS);
         let lock_rows = match plan.scope {
+            Scope::Nothing if locks_many_rows && driver.try_lock(&self.table)? => "",
             Scope::Nothing => driver.clauses().lock_rows.unwrap_or(""),
             _ => "",
         };
@@ -155,6 +160,19 @@ impl<'a> Rollback<'a> {
         let mut columns = existing.columns;
         if undo.kept {
             let saved = self.describe(&self.tables.rows)?;
+            let is_stored = |name: &str| {
+                name == UNCHANGED || columns.iter().any(|it| it.name.eq_ignore_ascii_case(name))
+            };
+            let gone = saved.columns.iter().find(|it| !is_stored(&it.name));
+            let new = columns.iter().find(|it| saved.column(&it.name).is_none());
+            if let (Some(gone), Some(new)) = (gone, new) {
+                let (gone, new, table) = (&gone.name, &new.name, &undo.table);
+                let message =
+                    format!("the saved rows have {gone}, and {table} now has {new} in its place");
+                return Err(Error::refused(message).with_hint(format!(
+                    "give the table a column {gone} again, by renaming or adding it"
+                )));
+            }
             columns.retain(|column| saved.column(&column.name).is_some());
         }
         let index_of = |name: &String| {

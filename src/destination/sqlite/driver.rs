@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::{CAPABILITIES, catalog, insert, retype, types};
 use crate::destination::sql::text::name_list;
 use crate::destination::sql::{Clauses, Dialect, Driver, JoinKind};
-use crate::destination::{Access, Capabilities, ExistingTable, Plan, PlannedColumn};
+use crate::destination::{Access, Capabilities, ExistingTable, LOAD_ID, Plan, PlannedColumn};
 use crate::model::{ColumnType, Result, Sink, TableName};
 use crate::sql::sqlite::Sqlite;
 use crate::sql::{Sql, params};
@@ -120,7 +120,13 @@ impl Driver for SqliteDriver {
         // The modern rename checks every view, and fails on one that waits for this very table.
         sql.script("PRAGMA legacy_alter_table = ON")?;
         let renamed = sql.script(&format!("ALTER TABLE {staged} RENAME TO {table}"));
-        sql.script("PRAGMA legacy_alter_table = OFF").and(renamed)
+        sql.script("PRAGMA legacy_alter_table = OFF").and(renamed)?;
+        if !plan.indexes_load_id() {
+            return Ok(());
+        }
+        // An index keeps its name when its table is renamed, so the name cannot be the table's.
+        let index = format!("_loadgate_load_id_{:016x}", fastrand::u64(..));
+        sql.script(&format!("CREATE INDEX {index} ON {table} ({LOAD_ID})"))
     }
 
     fn alter(&self, statement: &str) -> Result<()> {

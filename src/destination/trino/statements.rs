@@ -190,7 +190,10 @@ impl Statements<'_> {
             .map(|column| (name(column), format!("s.{}", name(column))))
             .collect();
         if self.plan.has_load_id {
-            assignments.push((quote(LOAD_ID), format!("BIGINT '{}'", self.plan.load)));
+            assignments.push((
+                quote(LOAD_ID),
+                format!("CAST({} AS bigint)", self.plan.load_id_value()),
+            ));
         }
         assignments
     }

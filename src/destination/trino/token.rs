@@ -40,6 +40,7 @@ pub enum CommitEvidence {
 impl PendingStatement {
     pub fn to_token(&self) -> Result<CommitToken> {
         Ok(CommitToken {
+            last_of: None,
             id: self.query.id.clone(),
             details: serde_json::to_value(self).map_err(Error::failed)?,
         })
@@ -62,6 +63,7 @@ mod tests {
         let stored = CommitToken {
             id: "20261227_072534_00019_ueivk".to_owned(),
             details: serde_json::from_str(&json).unwrap(),
+            last_of: None,
         };
         let statement = PendingStatement::from_token(&stored).unwrap();
         let written = statement.to_token().unwrap();

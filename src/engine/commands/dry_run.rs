@@ -191,7 +191,7 @@ impl DryRun<'_> {
         let result = options.for_each_open_load(runtime, records, |record, action| {
             let is_new = record.id() >= first_new;
             let action = match (action, &failed_consumer) {
-                (QueueAction::Process, Some(reason)) => {
+                (QueueAction::Process(_), Some(reason)) => {
                     QueueAction::Wait(ReasonCode::WaitingForProcess, reason)
                 }
                 (action, _) => action,
@@ -201,7 +201,7 @@ impl DryRun<'_> {
                     record.load.set_unpublished(Status::Pending, code, reason)
                 }
                 QueueAction::Leave | QueueAction::Wait(..) => return Ok(Vec::new()),
-                QueueAction::Process => {
+                QueueAction::Process(_) => {
                     record.load.reset();
                     if let Err(error) = self.predict(record, contract) {
                         record.load.set_error(&runtime.masked(error));

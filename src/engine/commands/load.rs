@@ -15,7 +15,6 @@ use crate::engine::intake::inferred_contracts::inferred_batches;
 use crate::engine::load::plan::TargetTable;
 use crate::engine::load::queue::QueueOptions;
 use crate::engine::session::Session;
-use crate::engine::verify::Verifier;
 use crate::engine::worker::QueueWorker;
 use crate::ledger::{Arrived, Ledger, Lock, Queue};
 use crate::model::decision::Mode;
@@ -124,12 +123,11 @@ pub fn load(runtime: &Runtime, paths: &[PathBuf], options: &LoadOptions) -> Resu
         require_enabled(&batch.contract)?;
     }
     let session = Session::open(runtime)?;
-    let lost = Verifier::new(&session).tables_lost_with_database()?;
     for batch in &batches {
         prepare_target_table(&session, batch, options)?;
     }
     let mut report = load_batches(&session, &batches, options);
-    report.errors.extend(lost);
+    report.errors.extend(session.lost_tables);
     Ok(report)
 }
 

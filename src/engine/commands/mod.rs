@@ -36,7 +36,7 @@ fn with_queue_lock<T>(
     work: impl FnOnce(&dyn Lock, Option<Load>) -> Result<T>,
 ) -> Result<T> {
     let lock = session.ledger.lock_queue(queue)?;
-    let recovered = Committer::new(session).recover(queue)?;
+    let recovered = Committer::new(session).recover(queue)?.pop();
     // After a restore, only the archive may know of an erasure. If it cannot be reached, the
     // command goes on, and the next run erases whatever it brought back.
     let _ = DeliveryRecords::new(session).read_delivery_records();

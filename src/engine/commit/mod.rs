@@ -5,10 +5,12 @@
 //! started. Whoever finds an intent resolves its statement, and writes the record or drops it.
 //! Until then no one can touch the table or the queue.
 
+mod in_step;
 pub mod publish;
 pub mod record;
 pub mod undo_retention;
 
+use self::in_step::Succession;
 use self::record::RecordWriter;
 use crate::destination::{Applied, Change, CommitToken, Destination, Pending, SeparateCommit};
 use crate::engine::session::Session;
@@ -21,6 +23,8 @@ pub struct TableLock<'a> {
     queue: Queue,
     queue_lock: &'a dyn Lock,
     name: String,
+    /// It is `None` if the lock is for something else, such as the SQL of processes.
+    table: Option<TableName>,
     lock: Box<dyn Lock + 'a>,
 }
 
@@ -33,6 +37,11 @@ impl TableLock<'_> {
 
 fn table_lock_name(table: &TableName) -> String {
     format!("table:{}", table.identity())
+}
+
+/// Returns the name under which a commit is remembered as its table's last, if it is.
+fn last_of(lock_name: &str, record: &CommitRecord) -> Option<String> {
+    (Succession::of(record) != Succession::Apart).then(|| lock_name.to_owned())
 }
 
 /// Takes the changes of a commit: any number if the database has transactions, and else one.
@@ -103,7 +112,10 @@ impl<'a> Committer<'a> {
         if !self.in_doubt(&processes)?.is_empty() {
             self.clean_up_if_free(&processes)?;
         }
-        Ok(lock)
+        Ok(TableLock {
+            table: Some(table.clone()),
+            ..lock
+        })
     }
 
     /// Takes a lock, and resolves any commit that its previous holder left in doubt.
@@ -119,6 +131,7 @@ impl<'a> Committer<'a> {
             queue: queue.clone(),
             queue_lock,
             name,
+            table: None,
             lock,
         })
     }
@@ -148,7 +161,16 @@ impl<'a> Committer<'a> {
                 self.record_writer.write(&work(&mut commit)?, None)
             });
         }
+        let out_of_step = lock
+            .table
+            .as_ref()
+            .map(|table| self.out_of_step_error(table));
+        let out_of_step = out_of_step.transpose()?.flatten();
         let record = work(&mut commit)?;
+        if let Some(error) = out_of_step.filter(|_| Succession::of(&record) == Succession::BuildsOn)
+        {
+            return Err(error);
+        }
         match commit.separate.take() {
             Some(separate) => self.commit_separately(lock, separate, record),
             None => self.ledger.transaction(|| {
@@ -161,9 +183,10 @@ impl<'a> Committer<'a> {
     fn commit_separately(
         &self,
         lock: &TableLock,
-        separate: SeparateCommit,
+        mut separate: SeparateCommit,
         record: CommitRecord,
     ) -> Result<Vec<LoadId>> {
+        separate.token.last_of = last_of(&lock.name, &record);
         let token = separate.token.clone();
         let intent = Intent {
             token_details: token.details.clone(),
@@ -209,6 +232,9 @@ impl<'a> Committer<'a> {
             if !self.ledger.delete_intent(&token.id)? {
                 return Ok(None);
             }
+            if let (Some(table), Some(_)) = (&token.last_of, applied) {
+                self.ledger.set_last_commit(table, &token.id)?;
+            }
             match applied {
                 Some(applied) => self
                     .record_writer
@@ -220,18 +246,19 @@ impl<'a> Committer<'a> {
     }
 
     /// Crash recovery: finds out whether the statement of a lock's previous holder committed, and
-    /// records it if so. Returns the load that this changed, if any.
-    fn resolve_intent(&self, lock_name: &str) -> Result<Option<Load>> {
+    /// records it if so. Returns the loads that this changed.
+    fn resolve_intent(&self, lock_name: &str) -> Result<Vec<Load>> {
         if self.shares_transaction() {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         let Some((id, intent)) = self.ledger.intent(lock_name)? else {
-            return Ok(None);
+            return Ok(Vec::new());
         };
         let record = intent.record;
         let token = CommitToken {
             id,
             details: intent.token_details,
+            last_of: last_of(lock_name, &record),
         };
         let id = &token.id;
         let applied = self
@@ -247,7 +274,8 @@ impl<'a> Committer<'a> {
         };
         let message =
             format!("{database}'s query {id}, which an earlier command left in doubt, {found}");
-        let load = record.load();
+        let loads = record.loads();
+        let load = loads.first();
         self.ledger.trace(TraceEvent {
             feed: load.and_then(|load| load.feed.clone()),
             load_id: load.and_then(|load| load.id),
@@ -257,19 +285,19 @@ impl<'a> Committer<'a> {
             .close_intent(&token, &record, applied.as_ref())?
             .is_some();
         Ok(if was_closed && applied.is_some() {
-            load.cloned()
+            loads.into_iter().cloned().collect()
         } else {
-            None
+            Vec::new()
         })
     }
 
-    /// Resolves a queue's intents, for whoever has just taken its lock. Returns the load that this
-    /// changed, if any.
-    pub fn recover(&self, queue: &Queue) -> Result<Option<Load>> {
-        let mut changed = None;
+    /// Resolves a queue's intents, for whoever has just taken its lock. Returns the loads that this
+    /// changed.
+    pub fn recover(&self, queue: &Queue) -> Result<Vec<Load>> {
+        let mut changed = Vec::new();
         for name in self.in_doubt(queue)? {
             let _lock = self.ledger.lock(&name)?;
-            changed = changed.or(self.resolve_intent(&name)?);
+            changed.extend(self.resolve_intent(&name)?);
         }
         Ok(changed)
     }

@@ -52,6 +52,12 @@ impl Findings {
         self.table_was_gone = result.planned.table_was_gone;
     }
 
+    pub fn set_published(&mut self, at: jiff::Timestamp) {
+        self.load.status = Status::Published;
+        self.load.published_at = Some(at);
+        self.load.set_row_changes(self.effect.as_ref());
+    }
+
     pub fn to_stored(&self, record: &LoadRecord) -> StoredReading {
         StoredReading {
             record: LoadRecord {
@@ -229,10 +235,8 @@ impl<'a> Publisher<'a> {
     ) -> Result<CommitRecord> {
         let job = attempt.job;
         let displaces = attempt.decision.displaces();
-        found.load.status = Status::Published;
-        found.load.published_at = Some(self.context.runtime.now());
         found.effect.clone_from(&result.effect);
-        found.load.set_row_changes(found.effect.as_ref());
+        found.set_published(self.context.runtime.now());
         if job.contract.spec.table.mode == Mode::Append {
             for &earlier in displaces {
                 found

@@ -1,6 +1,8 @@
 //! Writes a commit record to the ledger once its table has changed. The record is plain data, so
 //! that another worker can write it after a crash.
 
+use std::collections::HashMap;
+
 use super::undo_retention::UndoRetention;
 use crate::destination::Destination;
 use crate::engine::monitor::alert_log::AlertLog;
@@ -49,6 +51,7 @@ impl<'a> RecordWriter<'a> {
             Some(LedgerChange::Published(published)) => {
                 return self.write_publication(published, snapshots);
             }
+            Some(LedgerChange::PublishedGroup(group)) => self.write_group(group)?,
             Some(LedgerChange::RolledBack(record)) => {
                 self.write_rollback(record)?;
                 failpoint("rollback.written")?;
@@ -75,12 +78,49 @@ impl<'a> RecordWriter<'a> {
     }
 
     pub fn save_read_result(&self, reading: &StoredReading) -> Result<()> {
-        let mut record = reading.record.clone();
-        for (check, figures) in record.load.checks.iter_mut().zip(&reading.figures) {
-            check.figures.clone_from(figures);
-        }
+        let StoredReading {
+            record,
+            rejects,
+            as_read,
+            ..
+        } = &reading.with_figures();
         self.ledger
-            .save_read_result(&record, &reading.rejects, reading.as_read.as_ref())
+            .save_read_result(record, rejects, as_read.as_ref())
+    }
+
+    /// Writes what [`Self::write_publication`] would for each load in turn.
+    fn write_group(&self, group: &[PublishedLoad]) -> Result<()> {
+        failpoint("publish.written")?;
+        let mut previous = None;
+        for PublishedLoad { reading, .. } in group {
+            self.alert_log
+                .raise_warning_alert(&reading.record, previous)?;
+            previous = Some(&reading.record.load);
+        }
+        // For each series, its last load and how many later loads it has than the one at hand.
+        let mut series = HashMap::new();
+        let mut loads = Vec::new();
+        for load in group.iter().rev() {
+            let key = load.reading.record.arrived.facts.series_key();
+            let (_, later) = series.entry(key).or_insert((load, 0));
+            let undo = load
+                .undo
+                .as_ref()
+                .filter(|_| *later < usize::from(load.rollback_depth));
+            loads.push((load.reading.with_figures(), undo));
+            *later += 1;
+        }
+        loads.reverse();
+        if let Some((first, _)) = loads.first()
+            && !self.ledger.publish_group(&first.record.queue, &loads)?
+        {
+            return Err(Error::failed("another command got in first"));
+        }
+        failpoint("publish.receipted")?;
+        series.values().try_for_each(|(last, _)| {
+            self.undo_retention
+                .drop_beyond_depth(&last.reading.record, last.rollback_depth)
+        })
     }
 
     fn write_publication(
@@ -98,7 +138,7 @@ impl<'a> RecordWriter<'a> {
         } = published;
         let ledger = self.ledger;
         let record = &reading.record;
-        self.alert_log.raise_warning_alert(record)?;
+        self.alert_log.raise_warning_alert(record, None)?;
         if !ledger.set_status(record, record.load.published_at.unwrap_or_default())? {
             return Err(Error::failed("another command got in first"));
         }

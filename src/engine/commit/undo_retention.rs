@@ -2,6 +2,7 @@
 
 use crate::archive::{Archive, CopyState};
 use crate::destination::{Destination, LOAD_ID, Plan, Scope};
+use crate::engine::load::history::History;
 use crate::engine::load::job::Job;
 use crate::engine::session::Session;
 use crate::ledger::Queue;
@@ -29,26 +30,35 @@ impl<'a> UndoRetention<'a> {
     /// Returns how to undo the plan, or `None` if it is not to be undoable. Call it before the plan
     /// is carried out. With `may_reload`, the undo may be to load the previous file again.
     pub fn plan_undo(&self, job: Job, plan: &Plan, may_reload: bool) -> Result<Option<UndoRecord>> {
-        if job.contract.spec.table.rollback_depth == 0 {
-            return Ok(None);
+        let mut record = self.plan_undo_after(job, plan, self.ledger)?;
+        if may_reload && let Some(record) = &mut record {
+            record.reload = self.reloadable_load(job, plan)?;
+            record.undo.kept &= record.reload.is_none();
         }
-        let Some(mut undo) = plan.undo() else {
+        Ok(record)
+    }
+
+    /// Returns how to undo the plan from saved rows, given the loads before it.
+    pub fn plan_undo_after(
+        &self,
+        job: Job,
+        plan: &Plan,
+        history: &dyn History,
+    ) -> Result<Option<UndoRecord>> {
+        let Some(undo) = plan
+            .undo()
+            .filter(|_| job.contract.spec.table.rollback_depth > 0)
+        else {
             return Ok(None);
         };
-        let reload = if may_reload {
-            self.reloadable_load(job, plan)?
-        } else {
-            None
-        };
-        undo.kept &= reload.is_none();
         let made = if plan.create {
             None
         } else {
-            self.ledger.made_table(&plan.table)?
+            history.made_table(&plan.table)?
         };
         Ok(Some(UndoRecord {
             undo,
-            reload,
+            reload: None,
             made,
             mark: None,
         }))

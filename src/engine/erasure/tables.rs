@@ -189,13 +189,20 @@ impl<'a> TableEraser<'a> {
         Ok(keys)
     }
 
-    /// Describes each table in which `erasures` can find nothing, because it lacks their columns.
+    /// Describes each table in which `erasures` can find nothing, because it lacks their columns,
+    /// and each that keeps the rows that are deleted from it.
     pub fn unsearchable(&self, queue: &Queue, erasures: &Erasures) -> Result<Vec<String>> {
         let mut found = Vec::new();
         for table in self.tables(queue)? {
             let Some(existing) = self.destination.describe(&table.name)? else {
                 continue;
             };
+            if existing.traits.keeps_deleted_rows {
+                let name = &table.name;
+                found.push(format!(
+                    "the history of the table {name}; DELETE HISTORY FROM {name} removes it"
+                ));
+            }
             let has = |names: &Vec<String>| names.iter().any(|it| existing.column(it).is_some());
             if !erasures.values.iter().any(|it| it.columns.iter().all(has)) {
                 let name = &table.name;

@@ -4,6 +4,7 @@
 //! removed unless the archive has an intact copy of it, and its delivery record.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use super::copy_repair::CopyRepair;
 use super::delivery_records::DeliveryRecords;
@@ -77,14 +78,29 @@ impl<'a> SourceCleaner<'a> {
             return self.remove_mails(contract, listing, removal);
         }
         let seen = self.ledger.seen_files(feed)?;
-        let others = self
-            .runtime
-            .config
-            .feeds_sharing_source(files)
-            .filter(|other| other.name() != feed && other.is_enabled());
-        let others = others
-            .map(|other| Ok((other, self.ledger.seen_files(other.name())?)))
-            .collect::<Result<Vec<_>>>()?;
+        if seen.is_empty() && files.marker.is_none() {
+            return Ok(());
+        }
+        let mut seen_by_others = HashMap::new();
+        let mut is_wanted_by_another = |file: &ListedFile| -> Result<bool> {
+            let others = self.runtime.config.feeds_sharing_source(files);
+            for other in others.filter(|other| other.name() != feed && other.is_enabled()) {
+                if other.spec.files.parse_name(&file.path).is_none() {
+                    continue;
+                }
+                let theirs = match seen_by_others.entry(other.name()) {
+                    Entry::Occupied(read) => read.into_mut(),
+                    Entry::Vacant(unread) => unread.insert(self.ledger.seen_files(other.name())?),
+                };
+                if theirs
+                    .get(&file.path)
+                    .is_none_or(|it| it.version != file.version)
+                {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        };
         let by_version: HashMap<&str, &ListedFile> = listing
             .files
             .iter()
@@ -110,13 +126,7 @@ impl<'a> SourceCleaner<'a> {
             else {
                 continue;
             };
-            let still_wanted = others.iter().any(|(other, seen)| {
-                other.spec.files.parse_name(&file.path).is_some()
-                    && seen
-                        .get(&file.path)
-                        .is_none_or(|theirs| theirs.version != file.version)
-            });
-            if still_wanted || !self.ensure_archived(listing, file, known)? {
+            if is_wanted_by_another(file)? || !self.ensure_archived(listing, file, known)? {
                 continue;
             }
             // The marker is removed first. If it were left, it would release the next file while

@@ -1,10 +1,12 @@
 //! Finds a feed's deliveries in a source's listing, and pairs them with their markers.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::{Timestamp, ToSpan};
 
-use crate::config::{DateFrom, Files, Marker};
+use super::listing::Listing;
+use crate::config::{Contract, DateFrom, Files, Marker};
 use crate::model::{Error, FileDate, ParsedName, Result};
 use crate::project::Runtime;
 use crate::source::ListedFile;
@@ -59,20 +61,18 @@ pub fn folder_of(path: &str) -> &str {
 /// Returns the feed's deliveries in `listing`, in the order in which they load.
 pub fn find_candidates(
     runtime: &Runtime,
-    files: &Files,
-    listing: &[ListedFile],
+    contract: &Contract,
+    listing: &Listing,
 ) -> Result<Vec<Candidate>> {
+    let files = &contract.spec.files;
     let oldest = files
         .lookback_days
         .and_then(|days| runtime.today().checked_sub(i32::from(days).days()).ok());
     let mut found = Vec::new();
-    for file in listing {
+    for file in listing.likely_files_for(runtime, contract) {
         let Some(facts) = files.parse_name(&file.path) else {
             continue;
         };
-        if !runtime.config.may_be_data(files, &file.path) {
-            continue;
-        }
         let within =
             files
                 .time_filter()
@@ -84,7 +84,12 @@ pub fn find_candidates(
             }
         }
     }
-    Ok(with_markers(files, found, listing))
+    let with_any_markers = if files.marker.is_some() && !found.is_empty() {
+        listing.files_for(runtime, contract)
+    } else {
+        Cow::default()
+    };
+    Ok(with_markers(files, found, &with_any_markers))
 }
 
 pub fn new_candidate(

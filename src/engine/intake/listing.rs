@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::OnceLock;
 use std::time::Instant;
 
 use jiff::Timestamp;
 
 use super::candidates::Candidate;
+use super::name_index::NameIndex;
 use crate::config::Contract;
 use crate::ledger::{Doubt, Pushed};
 use crate::model::{Error, Result};
@@ -26,6 +28,8 @@ pub struct Listing {
     /// When the listing was made, by the monotonic clock and by the wall clock.
     pub listed_at: (Instant, Timestamp),
     pub completeness: Completeness,
+    /// It is made from `files` when it is first needed.
+    pub index: OnceLock<NameIndex>,
 }
 
 /// How a listing's files are known to be completely written.
@@ -50,6 +54,17 @@ impl Listing {
             .iter()
             .filter(|file| is_for_feed(file))
             .cloned()
+            .collect()
+    }
+
+    /// Returns those of [`Self::files_for`] that may be data, and that a pattern could match.
+    pub fn likely_files_for(&self, runtime: &Runtime, contract: &Contract) -> Vec<&ListedFile> {
+        let (config, files) = (&runtime.config, &contract.spec.files);
+        let new_index = || NameIndex::new(&self.files, config.data_filter(files));
+        let places = self.index.get_or_init(new_index).places_for(files);
+        let likely = places.into_iter().map(|place| &self.files[place]);
+        likely
+            .filter(|file| file.is_for(contract, &config.settings))
             .collect()
     }
 
@@ -154,6 +169,7 @@ impl Listings {
                 unreadable,
                 listed_at: (Instant::now(), Timestamp::now()),
                 completeness: Completeness::WaitForQuiet,
+                index: OnceLock::new(),
             })
         };
         // The sources are listed in parallel, so that their timeouts do not add up.

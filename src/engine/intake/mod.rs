@@ -10,6 +10,7 @@ mod finished_mail;
 pub mod given_files;
 pub mod inferred_contracts;
 pub mod listing;
+mod name_index;
 pub mod pruning;
 pub mod readiness;
 mod removed_files;
@@ -21,7 +22,7 @@ use std::collections::HashMap;
 use crate::archive::Archive;
 use crate::config::Contract;
 use crate::engine::session::Session;
-use crate::ledger::{Arrived, DeliveryRecord, Ledger, Queue, SeenFile};
+use crate::ledger::{Arrived, Ledger, LoadRecord, Queue, SeenFile};
 use crate::model::{Cause, LoadId, ReasonCode, Report, Result, Status, failpoint};
 use crate::project::Runtime;
 use crate::project::storage::Storage;
@@ -142,20 +143,11 @@ impl<'a> Intake<'a> {
             }
             self.in_recording_transaction(contract, || {
                 lock.confirm()?;
-                let lost = self
-                    .ledger
-                    .lost_deliveries(&Queue::of_feed(contract.name()))?;
-                for (candidate, arrived) in archived {
-                    let load = match candidate.existing_load(contract, &arrived, &seen) {
-                        Some(earlier) => earlier,
-                        None if candidate.has_new_totals(contract, &seen) => {
-                            self.record_file(contract, &arrived, &HashMap::new())?
-                        }
-                        None => self.record_file(contract, &arrived, &lost)?,
-                    };
-                    self.save_seen_files(&seen_key, candidate, &arrived, load)?;
-                }
-                Ok(())
+                let loads = self.record_all(contract, &archived, &seen)?;
+                let versions = archived.iter().zip(loads);
+                let versions = versions
+                    .flat_map(|((candidate, arrived), load)| seen_files(candidate, arrived, load));
+                self.ledger.save_seen_files(&seen_key, &versions.collect())
             })?;
         }
         report
@@ -167,53 +159,63 @@ impl<'a> Intake<'a> {
         Ok(())
     }
 
-    /// Records a delivery and returns its load. A delivery that the ledger had `lost` gets its old
-    /// position in the queue back. If a repair has already recorded it, that load is returned.
-    fn record_file(
+    /// Records the deliveries that are new, and returns the load of each. One that the ledger had
+    /// lost gets its old position in the queue back, unless a repair has already recorded it.
+    fn record_all(
         &self,
         contract: &Contract,
-        arrived: &Arrived,
-        lost: &HashMap<String, (DeliveryRecord, Option<LoadId>)>,
-    ) -> Result<LoadId> {
-        let mut record = new_record(
-            self.runtime,
-            Queue::of_feed(contract.name()),
-            contract,
-            arrived.clone(),
-        );
-        match lost.get(&record.record_key()) {
-            Some((_, Some(repaired))) => return Ok(*repaired),
-            Some((delivery, None)) => self.delivery_records.record_again(&mut record, delivery)?,
-            None => self.ledger.insert_load(&mut record)?,
+        archived: &[(&Candidate, Arrived)],
+        seen: &HashMap<String, SeenFile>,
+    ) -> Result<Vec<LoadId>> {
+        let queue = Queue::of_feed(contract.name());
+        let lost = self.ledger.lost_deliveries(&queue)?;
+        let (mut known, mut new) = (Vec::new(), Vec::new());
+        for (candidate, arrived) in archived {
+            let mut record = new_record(self.runtime, queue.clone(), contract, arrived.clone());
+            let lost = lost.get(&record.record_key());
+            let lost = lost.filter(|_| !candidate.has_new_totals(contract, seen));
+            known.push(
+                match (candidate.existing_load(contract, arrived, seen), lost) {
+                    (Some(earlier), _) => Some(earlier),
+                    (None, Some((_, Some(repaired)))) => Some(*repaired),
+                    (None, Some((delivery, None))) => {
+                        self.delivery_records.record_again(&mut record, delivery)?;
+                        Some(record.id())
+                    }
+                    (None, None) => {
+                        new.push(record);
+                        None
+                    }
+                },
+            );
         }
-        Ok(record.id())
+        self.ledger.insert_loads(&mut new)?;
+        let mut new_ids = new.iter().map(LoadRecord::id);
+        Ok(known
+            .into_iter()
+            .filter_map(|id| id.or_else(|| new_ids.next()))
+            .collect())
     }
+}
 
-    /// Remembers the version of each file, so that the next listing does not take it again.
-    fn save_seen_files(
-        &self,
-        seen_key: &str,
-        candidate: &Candidate,
-        arrived: &Arrived,
-        load_id: LoadId,
-    ) -> Result<()> {
-        let mut files = candidate
-            .files
-            .iter()
-            .map(|(file, _)| file)
-            .zip(&arrived.files);
-        files.try_for_each(|(file, copy)| {
-            let seen = SeenFile {
-                version: file.version.clone(),
-                size_and_time: file.size_and_time(),
-                marker: candidate.marker_version().to_owned(),
-                sha256: copy.sha256.clone(),
-                load_id,
-                status: Status::Pending,
-                done: false,
-                may_be_in_doubt: false,
-            };
-            self.ledger.save_seen_file(seen_key, file.key(), &seen)
-        })
-    }
+/// Returns the version of each of a delivery's files, so that the next listing does not take it again.
+fn seen_files<'a>(
+    candidate: &'a Candidate,
+    arrived: &'a Arrived,
+    load_id: LoadId,
+) -> impl Iterator<Item = (&'a str, SeenFile)> {
+    let files = candidate.files.iter().zip(&arrived.files);
+    files.map(move |((file, _), copy)| {
+        let seen = SeenFile {
+            version: file.version.clone(),
+            size_and_time: file.size_and_time(),
+            marker: candidate.marker_version().to_owned(),
+            sha256: copy.sha256.clone(),
+            load_id,
+            status: Status::Pending,
+            done: false,
+            may_be_in_doubt: false,
+        };
+        (file.key(), seen)
+    })
 }

@@ -176,7 +176,7 @@ pub fn ready_candidates(
         Ok(false)
     };
     let mut ready = Vec::new();
-    for candidate in find_candidates(runtime, files, &listing.files_for(runtime, contract))? {
+    for candidate in find_candidates(runtime, contract, listing)? {
         if candidate.is_new(seen)
             || candidate.has_new_totals(contract, seen)
             || is_lost(&candidate)?

@@ -3,7 +3,7 @@
 use super::history::History;
 use super::job::Job;
 use super::past_load::PastLoad;
-use crate::destination::{Address, Destination};
+use crate::destination::{Address, Destination, ExistingTable};
 use crate::ledger::Previous;
 use crate::model::Cause;
 use crate::model::ErrorKind;
@@ -20,6 +20,15 @@ pub struct LoadContext<'a> {
     pub history: &'a dyn History,
     /// Whether the destination is an empty substitute for one that must not be connected to.
     pub offline: bool,
+    /// A table that is locked, and so need not be looked up again.
+    pub known_table: Option<&'a KnownTable>,
+}
+
+pub struct KnownTable {
+    /// Its name as the contract gives it.
+    pub named: TableName,
+    pub located: TableName,
+    pub existing: ExistingTable,
 }
 
 impl LoadContext<'_> {
@@ -40,8 +49,18 @@ impl LoadContext<'_> {
 
     /// Returns the job's table, as the destination spells it.
     pub fn table(&self, job: Job) -> Result<TableName> {
-        self.destination
-            .locate(&job.contract.table_for(&job.record.arrived.facts)?)
+        let named = job.contract.table_for(&job.record.arrived.facts)?;
+        match self.known_table.filter(|known| known.named == named) {
+            Some(known) => Ok(known.located.clone()),
+            None => self.destination.locate(&named),
+        }
+    }
+
+    pub fn describe(&self, table: &TableName) -> Result<Option<ExistingTable>> {
+        match self.known_table.filter(|known| known.located == *table) {
+            Some(known) => Ok(Some(known.existing.clone())),
+            None => self.destination.describe(table),
+        }
     }
 
     /// Returns the series' last published load; for a resend, the version that it replaces.

@@ -17,4 +17,5 @@ pub mod references;
 
 #[cfg(test)]
 mod tests;
+pub mod unrelated_history;
 pub mod versions;

@@ -117,8 +117,9 @@ impl QueueOptions<'_> {
 
 /// What to do with an open load.
 pub enum QueueAction<'a> {
-    /// Process the load, and return the loads that it superseded.
-    Process,
+    /// Process the load, and return the later loads that this has ended, by superseding them or by
+    /// publishing them with it. It holds all the later loads, in order.
+    Process(&'a [LoadRecord]),
     /// The load must wait, for this reason.
     Wait(ReasonCode, &'a str),
     /// Leave the load as it is.
@@ -127,7 +128,7 @@ pub enum QueueAction<'a> {
 
 impl QueueOptions<'_> {
     /// Calls `act` for each of a queue's open loads. `records` must be in order of arrival. `act`
-    /// returns the loads that the one it was given has superseded.
+    /// returns the other loads that it has ended.
     pub fn for_each_open_load(
         &self,
         runtime: &Runtime,
@@ -147,7 +148,8 @@ impl QueueOptions<'_> {
         // For each table, these are the unpublished loads that later files wait behind.
         let mut blockers: HashMap<String, Vec<LoadRecord>> = HashMap::new();
         let mut superseded = HashSet::<LoadId>::new();
-        for mut record in records {
+        let mut later = records.into_iter();
+        while let Some(mut record) = later.next() {
             if superseded.contains(&record.id()) {
                 continue;
             }
@@ -177,7 +179,7 @@ impl QueueOptions<'_> {
                 Some(reason) => QueueAction::Wait(ReasonCode::WaitingForEarlierFile, reason),
                 None => {
                     record.arrived.any_age |= self.ignore_dates;
-                    QueueAction::Process
+                    QueueAction::Process(later.as_slice())
                 }
             };
             superseded.extend(act(&mut record, action)?);

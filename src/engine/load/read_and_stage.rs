@@ -12,8 +12,8 @@ use crate::destination::Plan;
 use crate::ledger::AsRead;
 use crate::model::wording::list;
 use crate::model::{
-    BatchHook, CheckResult, Column, Error, HookedSink, Load, LoadId, Objection, Reject, Result,
-    RowChanges, RuleCount, Sink,
+    Batch, BatchHook, CheckResult, Column, Error, HookedSink, Load, LoadId, Objection, Reject,
+    Result, RowChanges, RuleCount, Sink,
 };
 use crate::read::Lookups;
 use crate::read::{ReadSummary, Reader};
@@ -23,6 +23,8 @@ use std::sync::Arc;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RowTarget {
     Nowhere,
+    /// The rows stay in [`ReadResult::batches`].
+    Memory,
     Stage,
     /// The rows go straight into the table, inside a transaction. Reading stops, with an error of
     /// kind `Held`, as soon as the rows are known to need staging.
@@ -33,6 +35,8 @@ pub enum RowTarget {
 pub struct ReadResult {
     pub planned: PlanResult,
     pub summary: ReadSummary,
+    /// The rows, if their target was memory.
+    pub batches: Vec<Batch>,
     pub as_read: AsRead,
     pub inferred_settings: BTreeMap<String, String>,
     pub warnings: Vec<String>,
@@ -201,8 +205,10 @@ impl<'a> LoadReader<'a> {
             let row_hook = self.row_hook(&planned, &file_plan)?;
             let offered = self.reader.columns();
             let columns = file_plan.read_columns();
+            let mut batches = Vec::new();
             let (mut sink, effect): (Box<dyn Sink>, _) = match route {
                 RowTarget::Nowhere => (Box::new(()), None),
+                RowTarget::Memory => (Box::new(&mut batches), None),
                 RowTarget::Stage if self.spool.is_some() && !self.stages_file_rows => {
                     (Box::new(()), None)
                 }
@@ -293,6 +299,7 @@ impl<'a> LoadReader<'a> {
                 as_read,
                 planned,
                 summary,
+                batches,
             });
         }
     }

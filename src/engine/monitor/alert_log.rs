@@ -43,7 +43,12 @@ impl<'a> AlertLog<'a> {
 
     /// Adds an alert for the warnings of a load that is about to be recorded as published. A warning
     /// that the last load had too is not repeated.
-    pub fn raise_warning_alert(&self, record: &LoadRecord) -> Result<()> {
+    /// `unrecorded` is the load before it, if the ledger does not have that as published yet.
+    pub fn raise_warning_alert(
+        &self,
+        record: &LoadRecord,
+        unrecorded: Option<&Load>,
+    ) -> Result<()> {
         let mut channels = self.runtime.config.settings.alerts.iter();
         let mut warnings = record.load.warnings.clone();
         if warnings.is_empty()
@@ -52,8 +57,9 @@ impl<'a> AlertLog<'a> {
         {
             return Ok(());
         }
-        if let Some(last) = self.ledger.last_published(&record.queue)? {
-            warnings.retain(|it| !last.load.warnings.contains(it));
+        let recorded = self.ledger.last_published(&record.queue)?;
+        if let Some(last) = unrecorded.or(recorded.as_ref().map(|it| &it.load)) {
+            warnings.retain(|it| !last.warnings.contains(it));
         }
         let cause = warnings.join(". Also, ");
         match Alert::about(

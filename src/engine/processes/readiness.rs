@@ -369,7 +369,8 @@ impl<'a> ReadinessChecker<'a> {
         };
         let mut found = false;
         options.for_each_open_load(self.runtime, records, |record, action| {
-            found |= matches!(action, QueueAction::Process) && record.load.status != Status::Failed;
+            found |=
+                matches!(action, QueueAction::Process(_)) && record.load.status != Status::Failed;
             Ok(Vec::new())
         })?;
         Ok(found)

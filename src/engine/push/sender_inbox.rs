@@ -180,6 +180,7 @@ impl SenderInbox {
             ..self.origin.clone()
         };
         Ok(Listing {
+            index: Default::default(),
             files,
             unreadable,
             source: Box::new(source),
@@ -283,7 +284,7 @@ impl SenderInbox {
         }
         let seen = session.ledger.seen_files(&listing.seen_key(contract))?;
         let mut result = PushResult::default();
-        for candidate in find_candidates(runtime, &contract.spec.files, &listing.files)? {
+        for candidate in find_candidates(runtime, contract, &listing)? {
             let data_files = candidate.files.iter().map(|(file, _)| file);
             let mut parts = data_files.chain(candidate.marker.iter().flatten());
             if !parts.any(|part| part.path == name) {

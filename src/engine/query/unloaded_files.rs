@@ -10,6 +10,7 @@ use crate::model::{Overview, ReasonCode, Result, Unmatched, Waiting};
 use crate::project::Runtime;
 use crate::project::storage::Storage;
 use crate::source::{ListedFile, Unreadable, UnreadableKind};
+use std::collections::HashSet;
 
 /// A shared mailbox has many mails from strangers, so only the latest are listed.
 const MAX_STRANGERS_MAILS: usize = 10;
@@ -77,6 +78,13 @@ impl UnloadedFiles {
             return Ok(());
         }
         let source = files.source.as_deref().unwrap_or("inbox");
+        let mut taken = HashSet::new();
+        for feed in config.feeds_sharing_source(files) {
+            let likely = listing.likely_files_for(runtime, feed).into_iter();
+            let matching = likely.filter(|file| feed.spec.files.parse_name(&file.path).is_some());
+            taken.extend(matching.map(ListedFile::key));
+        }
+        let may_be_data = config.data_filter(files);
         let matches_a_feed = |file: &ListedFile| {
             config.feeds_sharing_source(files).any(|feed| {
                 file.is_for(feed, &config.settings)
@@ -84,7 +92,7 @@ impl UnloadedFiles {
             })
         };
         for file in &listing.files {
-            if !config.may_be_data(files, &file.path) || matches_a_feed(file) {
+            if taken.contains(file.key()) || !may_be_data(&file.path) || matches_a_feed(file) {
                 continue;
             }
             match &file.mail {
@@ -132,7 +140,7 @@ impl UnloadedFiles {
             Some(ledger) => ledger.seen_files(&listing.seen_key(contract))?,
             None => Default::default(),
         };
-        for candidate in find_candidates(runtime, files, &listing.files_for(runtime, contract))? {
+        for candidate in find_candidates(runtime, contract, listing)? {
             if candidate.is_new(&seen)
                 && let Some(reason) = candidate.marker_wait_reason(&seen)
             {

@@ -67,6 +67,16 @@ impl<'a> TableChecker<'a> {
         for (table, names) in tables.values() {
             let _lock = self.committer.lock_for_comparison(table)?;
             let records = self.ledger.published_in(names)?;
+            if let (Some(last), Some(found)) = (records.last(), self.committer.out_of_step(table)?)
+            {
+                let difference = Difference::of_load(
+                    DifferenceKind::TableRows,
+                    last,
+                    found.identity,
+                    found.message,
+                );
+                findings.add(&last.queue, difference);
+            }
             self.check_rows(table, &records, findings)?;
             self.check_undo_copies(&records, findings)?;
         }

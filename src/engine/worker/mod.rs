@@ -1,7 +1,9 @@
-//! Works through a queue's open loads, one at a time and in order.
+//! Works through a queue's open loads, in order.
 
+mod group;
 mod loader;
 
+use self::group::GroupPublisher;
 use self::loader::Loader;
 use crate::archive::Archive;
 use crate::config::Contract;
@@ -26,6 +28,7 @@ const HASHED_PER_RUN: u64 = 50;
 /// Works through one queue, for the holder of its lock.
 #[derive(Clone, Copy)]
 pub struct QueueWorker<'a> {
+    session: &'a Session<'a>,
     runtime: &'a Runtime,
     destination: &'a dyn Destination,
     ledger: &'a Ledger,
@@ -41,6 +44,7 @@ pub struct QueueWorker<'a> {
 impl<'a> QueueWorker<'a> {
     pub fn new(session: &'a Session) -> Self {
         Self {
+            session,
             runtime: session.runtime,
             destination: &*session.destination,
             ledger: &session.ledger,
@@ -74,8 +78,11 @@ impl<'a> QueueWorker<'a> {
                 }
             }
         }
-        if let Some(load) = recovered?.filter(|load| load.status == Status::Published) {
-            options.report_load(&load, report);
+        for load in recovered?
+            .iter()
+            .filter(|load| load.status == Status::Published)
+        {
+            options.report_load(load, report);
             if options.run_processes {
                 self.process_runner.run_between_loads(report)?;
             }
@@ -114,6 +121,7 @@ impl<'a> QueueWorker<'a> {
         let mut must_stop = false;
         let mut has_published = false;
         let mut consumer_wait = None;
+        let groups = GroupPublisher::new(self.session);
         options.for_each_open_load(self.runtime, records, |record, action| {
             match action {
                 _ if must_stop => {}
@@ -125,7 +133,7 @@ impl<'a> QueueWorker<'a> {
                 QueueAction::Wait(code, reason) => {
                     self.record_waiting(record, code, reason.to_owned(), options, report)?
                 }
-                QueueAction::Process => {
+                QueueAction::Process(later) => {
                     let contract = match options.contract {
                         Some(contract) => contract,
                         None => &self.ledger.contract_of(record)?,
@@ -147,9 +155,21 @@ impl<'a> QueueWorker<'a> {
                         must_stop = true;
                         return Ok(Vec::new());
                     }
-                    let superseded = self.loader.process(record, contract, queue_lock);
-                    options.report_load(&record.load, report);
-                    let superseded = superseded?;
+                    let group = match options.contract {
+                        Some(_) => groups.publish(contract, (record, later), queue_lock)?,
+                        None => Vec::new(),
+                    };
+                    let ended = if let Some(first) = group.first() {
+                        record.load = first.clone();
+                        group
+                            .iter()
+                            .for_each(|load| options.report_load(load, report));
+                        group.iter().filter_map(|load| load.id).collect()
+                    } else {
+                        let superseded = self.loader.process(record, contract, queue_lock);
+                        options.report_load(&record.load, report);
+                        superseded?
+                    };
                     has_published |= record.load.status == Status::Published;
                     // With a shared transaction, a load drops its own working tables.
                     if !self.destination.capabilities().shares_transaction() {
@@ -159,7 +179,7 @@ impl<'a> QueueWorker<'a> {
                     if options.run_processes && !must_stop {
                         self.process_runner.run_between_loads(report)?;
                     }
-                    return Ok(superseded);
+                    return Ok(ended);
                 }
             }
             Ok(Vec::new())

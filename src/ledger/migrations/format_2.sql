@@ -96,3 +96,6 @@ CREATE TABLE _loadgate_scheduled_processes (process TEXT PRIMARY KEY, first_seen
 
 -- The last request for a run of each process. It is met once there is a run after `after_run`.
 CREATE TABLE _loadgate_run_requests (process TEXT PRIMARY KEY, after_run BIGINT NOT NULL);
+
+-- Each table's last commit, in a database that commits apart from the ledger and remembers it too.
+CREATE TABLE _loadgate_last_commits (identity TEXT PRIMARY KEY, commit_id TEXT NOT NULL);

@@ -59,6 +59,8 @@ stored_struct!(ProcessRan as ProcessRanJson {
 pub enum LedgerChangeJson {
     #[serde(rename = "published")]
     Published(Box<PublishedLoadJson>),
+    #[serde(rename = "published_group")]
+    PublishedGroup(Vec<PublishedLoadJson>),
     #[serde(rename = "rolled_back")]
     RolledBack(Box<<LoadRecord as Stored>::Json>),
     #[serde(rename = "replayed")]
@@ -75,6 +77,7 @@ impl Stored for LedgerChange {
     fn to_stored(&self) -> LedgerChangeJson {
         match self {
             Self::Published(load) => LedgerChangeJson::Published(Box::new(load.to_stored())),
+            Self::PublishedGroup(loads) => LedgerChangeJson::PublishedGroup(loads.to_stored()),
             Self::RolledBack(load) => LedgerChangeJson::RolledBack(Box::new(load.to_stored())),
             Self::Replayed(replay) => LedgerChangeJson::Replayed(replay.to_stored()),
             Self::Erased(rows) => LedgerChangeJson::Erased(rows.to_stored()),
@@ -85,6 +88,9 @@ impl Stored for LedgerChange {
     fn from_stored(json: LedgerChangeJson) -> Self {
         match json {
             LedgerChangeJson::Published(load) => Self::Published(Stored::from_stored(*load)),
+            LedgerChangeJson::PublishedGroup(loads) => {
+                Self::PublishedGroup(Stored::from_stored(loads))
+            }
             LedgerChangeJson::RolledBack(load) => Self::RolledBack(Stored::from_stored(*load)),
             LedgerChangeJson::Replayed(replay) => Self::Replayed(Stored::from_stored(replay)),
             LedgerChangeJson::Erased(rows) => Self::Erased(Stored::from_stored(rows)),

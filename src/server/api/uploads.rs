@@ -92,12 +92,13 @@ pub async fn begin(
     body: Body,
 ) -> Result<Json<UploadProgress>, RequestError> {
     server
-        .json(move |_, runtime| {
+        .in_turn(move |_, runtime| {
             let upload = body::json(body, runtime)?;
             let received = Uploads::new(runtime).begin_upload(&principal, &id, &upload)?;
             Ok(UploadProgress { received })
         })
         .await
+        .map(Json)
 }
 
 pub async fn chunk(
@@ -109,7 +110,7 @@ pub async fn chunk(
 ) -> Result<Json<UploadProgress>, RequestError> {
     let offset_and_checksum = (offset, required_checksum(&headers)?);
     server
-        .json(move |_, runtime| {
+        .in_turn(move |_, runtime| {
             // Bytes that do not compress grow a little.
             let mut bytes = body::spool(
                 body,
@@ -142,6 +143,7 @@ pub async fn chunk(
             Ok(UploadProgress { received })
         })
         .await
+        .map(Json)
 }
 
 pub async fn finish(

@@ -26,7 +26,7 @@ impl Server {
         receive: impl FnOnce(&Runtime) -> Result<PushResult, RequestError> + Send + 'static,
     ) -> Result<PushResponse, RequestError> {
         let (pushed, mut finished_loads) = self
-            .engine(|server, runtime| {
+            .in_turn(|server, runtime| {
                 let pushed = receive(runtime)?;
                 let finished_loads = server.finished_loads.subscribe();
                 server.service.load_pushed(&pushed);
@@ -39,7 +39,7 @@ impl Server {
         loop {
             let wanted = ids.clone();
             let loads: Vec<Load> = self
-                .engine(move |_, runtime| {
+                .in_turn(move |_, runtime| {
                     let loads = wanted.iter().map(|id| Queries::open(runtime)?.show(*id));
                     Ok(loads.collect::<Result<_>>()?)
                 })

@@ -100,9 +100,8 @@ impl Duckdb {
             Some(error_type::TRANSACTION) if message.contains("constraint violation") => {
                 Error::held(message).at("the table does not take these rows")
             }
-            Some(error_type::DEPENDENCY) => {
-                Error::refused(message).with_hint("drop the table's indexes for this one change")
-            }
+            Some(error_type::DEPENDENCY) => Error::config(message.trim_end_matches('.'))
+                .with_hint("drop the table's indexes for this one change"),
             _ => Error::failed(message).at(self.path().display()),
         }
     }

@@ -17,7 +17,7 @@ pub use self::target::Target;
 pub use self::user_sql::first_committing_statement;
 use super::values::bind;
 use super::{Query, Row, RowSink, Sql, Value};
-use crate::model::{Error, Result};
+use crate::model::{Error, ErrorKind, Result};
 
 /// With these, a value that does not fit is an error, a zero stays a zero, and `"` and `||` mean
 /// what they do in other databases.
@@ -229,23 +229,32 @@ impl Mysql {
     /// Runs a statement, and returns how many rows it wrote. Even a strict server only warns that
     /// it has changed some values, so such a warning is an error.
     fn change_rows(&self, run: impl FnOnce(&mut Conn) -> mysql::Result<()>) -> Result<u64> {
-        let (rows, warnings) = self.with(|connection| {
+        self.with(|connection| {
             run(connection)?;
             let rows = connection.affected_rows();
-            let warnings: Vec<(String, u16, String)> = match connection.warnings() {
-                0 => Vec::new(),
-                _ => connection.query("SHOW WARNINGS")?,
-            };
-            Ok((rows, warnings))
-        })?;
-        match warnings
-            .into_iter()
-            .find(|(_, code, _)| errors::is_about_a_value(*code))
-        {
-            Some((.., message)) => Err(Error::held(message)),
-            None => Ok(rows),
-        }
+            Ok(check_warnings(connection)?.map(|()| rows))
+        })?
     }
+}
+
+/// The inner error is the last statement's first warning about a value.
+fn check_warnings(connection: &mut Conn) -> mysql::Result<Result<()>> {
+    let all = connection.warnings();
+    let warnings: Vec<(String, u16, String)> = match all {
+        0 => Vec::new(),
+        _ => connection.query("SHOW WARNINGS")?,
+    };
+    let mut listed = warnings.iter();
+    Ok(
+        match listed.find(|(_, code, _)| errors::is_about_a_value(*code)) {
+            Some((.., message)) => Err(Error::held(message)),
+            None if warnings.is_empty() && all > 0 => Err(Error::failed(
+                "the server gave a warning, and does not say which",
+            )
+            .with_hint("raise its max_error_count above 0")),
+            None => Ok(()),
+        },
+    )
 }
 
 /// Runs statements, and fails if any of them does.
@@ -299,9 +308,20 @@ impl Sql for Mysql {
     }
 
     fn run_user_script(&self, script: &str, timeout: Duration) -> Result<()> {
+        self.script("SAVEPOINT script")?;
         let ran = self.with_timeout(Some(timeout), |connection| run_all(connection, script));
         self.is_spoiled.set(true);
-        ran
+        ran.map_err(|error| {
+            // A commit removes the savepoint.
+            let released =
+                self.try_with(|open| open.connection.query_drop("RELEASE SAVEPOINT script"));
+            match released {
+                Ok(Err(_)) if error.kind() == ErrorKind::Held => {
+                    error.at("some of its statements had committed before this")
+                }
+                _ => error,
+            }
+        })
     }
 
     fn begin(&self) -> Result<()> {

@@ -9,7 +9,7 @@ use mysql::{Column, Conn, Value};
 use sqlparser::dialect::MySqlDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
-use super::{Mysql, errors};
+use super::{Mysql, check_warnings, errors};
 use crate::model::{Error, Result};
 use crate::sql::values::{float_text, without_trailing_zeros};
 use crate::sql::watchdog::with_timeout;
@@ -120,7 +120,7 @@ fn stream(connection: &mut Conn, text: &str, rows: &mut dyn RowSink) -> mysql::R
                 return Ok(Err(error));
             }
         }
-        Ok(Ok(()))
+        check_warnings(connection)
     };
     let sent = send_rows(connection, rows);
     let closed = connection.close(statement);

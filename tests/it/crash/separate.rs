@@ -8,6 +8,10 @@ use crate::support::*;
 
 apart_from_the_ledger!(
     a_reader_sees_the_old_rows_or_the_new,
+    a_ledger_that_is_restored_alone_doubles_no_row,
+    a_database_that_is_restored_alone_takes_no_load_over_the_gap,
+    a_replay_keeps_the_ids_and_columns_of_rows_that_others_refer_to,
+    values_keep_their_spelling_when_they_become_text,
     a_command_that_had_taken_effect_is_finished_and_not_done_again,
     a_kill_during_a_change_of_type_leaves_the_old_table_or_the_new,
 );
@@ -46,6 +50,98 @@ fn a_reader_sees_the_old_rows_or_the_new(destination: Destination) {
             assert_eq!(loads.join().unwrap(), [Some(0); 3]);
         });
     }
+}
+
+fn a_ledger_that_is_restored_alone_doubles_no_row(destination: Destination) {
+    let site = &destination.new_site();
+    site.feed("append", "");
+    site.send("a.csv", A, "published");
+    site.shell("sqlite3 ledger.db '.backup backup'");
+    site.send("b.csv", B, "published");
+    let rows = site.table();
+    site.shell("sqlite3 ledger.db '.restore backup'");
+    mentions(
+        &site.one("run", "b.csv", "failed")["reason"],
+        &["disagree", "loadgate replay"],
+    );
+    site.call("rollback t", 1);
+    site.call("replay t", 0);
+    site.one("run", "b.csv", "published");
+    assert_eq!((site.table(), site.differences("")), (rows.clone(), vec![]));
+
+    site.shell("rm ledger.db*");
+    assert_eq!(site.statuses("run", 1), ["failed"; 2]);
+    assert_eq!(site.table(), rows);
+    site.execute("drop table t");
+    assert_eq!(site.statuses("run", 0), ["published"; 2]);
+    assert_eq!(site.table(), rows);
+}
+
+fn a_database_that_is_restored_alone_takes_no_load_over_the_gap(destination: Destination) {
+    let site = &destination.new_site();
+    let schema = if site.is_duckdb() {
+        "\"_loadgate\"."
+    } else {
+        ""
+    };
+    let last_commits = format!("{schema}\"_loadgate_last_commits\"");
+    site.execute("create table t (id bigint, qty bigint)");
+    site.feed("append", "");
+    site.send("a.csv", A, "published");
+    let first = site
+        .rows(&format!("select id from {last_commits}"))
+        .concat();
+    site.send("b.csv", B, "published");
+    site.execute(&format!(
+        "delete from t where qty > 7; update {last_commits} set id = '{first}'"
+    ));
+    site.send("c.csv", "id,qty\n4,4\n", "failed");
+    assert_eq!(site.differences(""), ["table_rows"]);
+    site.call("verify --accept --reason known", 0);
+    site.one("run", "c.csv", "published");
+    assert_eq!((site.table().len(), site.differences("")), (3, vec![]));
+}
+
+fn a_replay_keeps_the_ids_and_columns_of_rows_that_others_refer_to(destination: Destination) {
+    let site = &destination.new_site();
+    let serial = if site.is_duckdb() {
+        site.execute("create sequence numbers");
+        "default nextval('numbers')"
+    } else {
+        "auto_increment"
+    };
+    site.execute(&format!(
+        "create table t (n bigint {serial} primary key, id bigint, qty bigint, note text)"
+    ));
+    site.feed("replace", "table.key = 'id'");
+    site.send("a.csv", A, "published");
+    site.execute("create table child (n bigint references t (n)); insert into child values (1); update t set note = 'mine'");
+    site.send("b.csv", "id,qty\n2,8\n1,6\n", "published");
+    site.call("replay t", 0);
+    assert_eq!(
+        site.rows("select * from t order by 1"),
+        ["1|1|6|mine", "2|2|8|mine"]
+    );
+}
+
+fn values_keep_their_spelling_when_they_become_text(destination: Destination) {
+    let site = &destination.new_site();
+    let all = || site.rows("select a, b, c, d from t order by id");
+    site.feed(
+        "append",
+        "columns = { id = 'integer', a = 'boolean', b = 'decimal', c = 'timestamptz', d = 'time' }",
+    );
+    let file = |id| format!("id,a,b,c,d\n{id},true,10.5,2026-03-14 09:30:00Z,10:00:00\n");
+    site.send("a.csv", file(1), "published");
+    let typed = all();
+    site.feed(
+        "append",
+        "columns = { id = 'integer', a = 'text', b = 'text', c = 'text', d = 'text' }",
+    );
+    site.send("b.csv", file(2), "published");
+    assert_eq!(all(), ["true|10.5|2026-03-14 09:30:00Z|10:00:00"; 2]);
+    site.call("rollback t", 0);
+    assert_eq!(all(), typed);
 }
 
 fn assert_dies_at(site: &Site, args: &str, failpoint: &str) {
@@ -102,7 +198,7 @@ fn a_kill_during_a_change_of_type_leaves_the_old_table_or_the_new(destination: D
             site.database
                 .tables()
                 .iter()
-                .filter(|it| *it != "_loadgate_commits")
+                .filter(|it| !it.ends_with("commits"))
                 .count(),
             1
         );

@@ -15,6 +15,9 @@ on_mysql_servers!(
     a_script_that_defines_tables_cannot_ask_for_a_transaction,
     a_replay_does_not_lose_a_write_that_came_meanwhile,
     two_projects_share_a_database,
+    a_held_load_leaves_the_names_and_texts_of_columns_alone,
+    a_key_that_old_rows_repeated_gets_its_unique_index_later,
+    a_commit_whose_draft_was_dropped_counts_as_not_made,
 );
 
 fn triggers_and_foreign_keys_outlast_loads_and_replays(site: &Site) {
@@ -26,11 +29,12 @@ fn triggers_and_foreign_keys_outlast_loads_and_replays(site: &Site) {
         create trigger noted after insert on t for each row insert into seen values (new.id)",
     );
     site.send("b.csv", B, "published");
-    site.execute("update t set qty = 0; insert into t values (8, 8, 2)");
-    site.call("replay t", 0);
+    mentions(site.call("replay t", 2).stderr, &["triggers", "run again"]);
     site.send("c.csv", "id,qty\n2,1\n4,1\n", "published");
+    assert_eq!(site.rows("select id from seen order by 1"), ["3", "4"]);
+    site.execute("drop trigger noted; update t set qty = 0; insert into t values (8, 8, 2)");
+    site.call("replay t", 0);
     assert_eq!(site.table(), ["2|1", "4|1"]);
-    assert_eq!(site.rows("select id from seen order by 1"), ["3", "4", "8"]);
     assert_eq!(site.rows("select id from child"), ["2"]);
     site.send("d.csv", "id,qty\n4,2\n", "held");
 }
@@ -45,7 +49,7 @@ fn a_new_type_that_would_lose_a_trigger_is_refused(site: &Site) {
     assert_ne!(ran.code, Some(0));
     mentions(
         ran.stdout + &ran.stderr,
-        &["new type for qty", "lose its triggers"],
+        &["rebuilds", "triggers would be lost"],
     );
     assert_eq!(site.table(), ["1|many"]);
 
@@ -200,6 +204,11 @@ fn a_script_that_defines_tables_cannot_ask_for_a_transaction(site: &Site) {
     site.deliver("a.csv", A);
     assert_eq!(site.ran("run", 0), "p");
     assert_eq!(site.rows("select n from total"), ["2"]);
+    site.process(
+        "p",
+        "after = 't'\nsql = 'delete from t; truncate total; select nope'",
+    );
+    mentions(site.call("process run p", 1).stderr, &["had committed"]);
 }
 
 fn a_replay_does_not_lose_a_write_that_came_meanwhile(site: &Site) {
@@ -214,6 +223,18 @@ fn a_replay_does_not_lose_a_write_that_came_meanwhile(site: &Site) {
         &["something else has written"],
     );
     assert_eq!(site.table(), ["1|5", "2|7", "9|9"]);
+
+    // This write commits only once the replay waits for it.
+    let mut writer = site.mysql_database().client();
+    writer
+        .query_drop("start transaction; insert into t values (8, 8)")
+        .unwrap();
+    let replay = site.start("replay t", "");
+    let waiting = "select 1 from information_schema.processlist where db = database() and user = 'loader' and info like '%FOR UPDATE'";
+    eventually(|| !site.rows(waiting).is_empty());
+    writer.query_drop("commit").unwrap();
+    Ran::wait(replay).exits(1);
+    assert_eq!(site.table().len(), 4);
 }
 
 /// Each ledger counts its loads from 1.
@@ -235,4 +256,69 @@ fn two_projects_share_a_database(site: &Site) {
         site.rows("select id from t union all select id from u"),
         ["116", "117"]
     );
+}
+
+fn a_held_load_leaves_the_names_and_texts_of_columns_alone(site: &Site) {
+    let contract = |column: &str| {
+        site.feed(
+            "replace_by",
+            &format!("table.by = 'id'\ncolumns = {{ id = 'integer', {column} }}"),
+        )
+    };
+    contract("qty = 'boolean'");
+    site.send("a.csv", "id,qty\n1,yes\n", "published");
+    site.send("b.csv", "id,qty\n1,no\n", "published");
+    site.execute("alter table t add check (id < 9)");
+    for (id, column) in [
+        (
+            3,
+            "flag = { type = 'boolean', was = 'qty', headers = 'qty' }",
+        ),
+        (4, "qty = 'text'"),
+    ] {
+        contract(column);
+        site.send(&format!("{id}.csv"), format!("id,qty\n1{id},no\n"), "held");
+        site.call(&format!("discard {id}"), 0);
+        assert_eq!(site.table(), ["1|0"]);
+    }
+    site.execute("alter table t rename column qty to flag");
+    mentions(site.call("rollback t", 3).stderr, &["saved rows have qty"]);
+    site.execute("alter table t rename column flag to qty");
+    site.call("rollback t", 0);
+    assert_eq!(site.table(), ["1|1"]);
+}
+
+fn a_key_that_old_rows_repeated_gets_its_unique_index_later(site: &Site) {
+    site.feed("replace", "");
+    site.send("a.csv", "id,qty\n1,1\n1,2\n", "published");
+    site.feed("replace", "table.key = 'id'");
+    site.send("b.csv", A, "published");
+    site.send("c.csv", B, "published");
+    let index = "select non_unique from information_schema.statistics where table_schema = database() and table_name = 't' and column_name = 'id'";
+    assert_eq!(site.rows(index), ["0"]);
+}
+
+fn a_commit_whose_draft_was_dropped_counts_as_not_made(site: &Site) {
+    site.feed("replace", "columns = { id = 'integer', qty = 'text' }");
+    site.send("a.csv", "id,qty\n1,many\n", "published");
+    site.feed("replace", "");
+    site.deliver("b.csv", B);
+    Ran::wait(site.start("run", "order.recorded=return(kill)"));
+    site.execute(&format!(
+        "drop table {}",
+        site.database.working_table("_loadgate_draft_2")
+    ));
+    site.one("run", "b.csv", "published");
+    assert_eq!(site.table(), ["2|8", "3|9"]);
+}
+
+#[test]
+#[ignore = "needs MariaDB; scripts/test runs it"]
+fn an_erasure_names_the_history_that_a_table_keeps() {
+    let site = Site::mariadb();
+    site.execute("create table t (id bigint, qty bigint) with system versioning");
+    site.feed("append", "");
+    site.send("a.csv", A, "published");
+    let erased = site.json("erase t --where id=2 --reason asked --yes", 3);
+    mentions(&erased["not_erased"], &["DELETE HISTORY"]);
 }

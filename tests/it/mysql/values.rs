@@ -9,6 +9,8 @@ on_mysql_servers!(
     an_owners_collation_never_merges_two_keys,
     instants_keep_their_meaning_in_any_zone_and_year,
     a_check_sees_every_row_and_exact_texts,
+    a_query_whose_value_the_server_changes_is_an_error,
+    a_short_float_matches_as_a_key,
 );
 
 /// Makes a feed for a table of an owner's, whose column `v` has this type.
@@ -250,4 +252,24 @@ fn a_check_sees_every_row_and_exact_texts(site: &Site) {
         );
         mentions(&load["reason"], &["returned 1 row"]);
     }
+}
+
+fn a_query_whose_value_the_server_changes_is_an_error(site: &Site) {
+    site.feed("append", "columns = { id = 'integer', qty = 'text' }\nchecks = [{ kind = 'sql', query = 'select id from {new} where qty < 0' }]");
+    site.send("a.csv", A, "published");
+    mentions(
+        &site.send("b.csv", "id,qty\n1,minus 3\n", "held")["reason"],
+        &["could not be run", "minus 3"],
+    );
+}
+
+fn a_short_float_matches_as_a_key(site: &Site) {
+    site.execute("create table t (id float(7,2) unsigned, qty bigint)");
+    site.feed(
+        "upsert",
+        "table.key = 'id'\ncolumns = { id = 'float', qty = 'integer' }",
+    );
+    site.send("a.csv", "id,qty\n1.1,1\n", "published");
+    site.send("b.csv", "id,qty\n1.1,2\n", "published");
+    assert_eq!(site.rows("select qty from t"), ["2"]);
 }

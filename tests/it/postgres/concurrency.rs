@@ -158,3 +158,37 @@ fn many_senders_can_push_at_once_to_a_new_service_with_two_connections() {
     assert_eq!(site.table().len(), SENDERS);
     assert!(!served.log().contains("stayed in use"), "{}", served.log());
 }
+
+#[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
+fn a_large_upsert_adds_its_new_rows_even_if_the_tables_keys_repeat() {
+    const ROWS: usize = 101_000;
+    let site = Site::postgres();
+    site.feed("upsert", "table.key = 'id'");
+    let file = |first: usize, letter: &str| {
+        generated("id,note", ROWS, |n| {
+            format!("{},{}", first + n, letter.repeat(20))
+        })
+    };
+    let counts = || site.rows("select left(note, 1), count(*) from t group by 1 order by 1");
+    site.send("a.csv", file(0, "a"), "published");
+    assert_eq!(
+        site.send("b.csv", file(0, "b"), "published")["rows_updated"],
+        ROWS
+    );
+    assert_eq!(
+        site.send("c.csv", file(1, "c"), "published")["rows_inserted"],
+        1
+    );
+    site.call("rollback t", 0);
+    assert_eq!(counts(), [format!("b|{ROWS}")]);
+
+    // As many rows are updated as the file has, and yet one of the file's is new.
+    let index = site.rows("select indexrelid::regclass::text from pg_index where indrelid = 't'::regclass and indisunique");
+    site.execute(&format!(
+        "drop index {}; insert into t select * from t where id = 5",
+        index[0]
+    ));
+    site.send("d.csv", file(1, "d"), "published");
+    assert_eq!(counts(), ["b|1".to_owned(), format!("d|{}", ROWS + 1)]);
+}

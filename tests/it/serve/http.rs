@@ -159,6 +159,32 @@ fn damaged_cut_and_oversized_files_are_not_kept() {
 }
 
 #[test]
+fn hundreds_of_senders_are_all_taken_while_slow_ones_go_on() {
+    let site = Site::new();
+    site.feed("append", "");
+    let served = site.serve("");
+    let send = |id: usize, missing: usize| {
+        let rows = format!("id,qty\n{id},1\n");
+        let request = format!(
+            "PUT /api/v1/feeds/t/files/{id}.csv HTTP/1.1\r\nhost: x\r\nconnection: close\r\n\
+            authorization: Bearer TOKEN\r\ncontent-length: {}\r\n\r\n{rows}",
+            rows.len() + missing
+        );
+        send_raw(&served, &request)
+    };
+    let _unfinished: Vec<_> = (1000..1010).map(|id| send(id, 1)).collect();
+    let senders: Vec<_> = (0..300).map(|id| send(id, 0)).collect();
+    assert_eq!(answer(served.request("GET /readyz")).0, 200);
+    for sender in senders {
+        mentions(read_reply(sender), &["200 OK", "published"]);
+    }
+    assert_eq!(
+        site.rows("select count(*), count(distinct id) from t"),
+        ["300|300"]
+    );
+}
+
+#[test]
 fn connections_and_failed_sign_ins_are_limited() {
     let site = Site::new();
     let served = site.serve("[limits]\nconnections = 8\nfailed_sign_ins = 2");

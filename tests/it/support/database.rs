@@ -20,7 +20,7 @@ pub enum Database {
 
 /// Returns the name that a table would have in SQLite: a working table's has no random part there.
 fn without_random_part(name: &str) -> &str {
-    let is_working = name.starts_with("_loadgate") && name != "_loadgate_commits";
+    let is_working = name.starts_with("_loadgate") && !name.ends_with("commits");
     &name[..name.len() - if is_working { 9 } else { 0 }]
 }
 

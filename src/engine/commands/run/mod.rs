@@ -18,7 +18,6 @@ use crate::engine::monitor::feed_runs::FeedRuns;
 use crate::engine::monitor::outage::watch_database;
 use crate::engine::processes::ProcessRunner;
 use crate::engine::session::{ReadOnlySession, Session};
-use crate::engine::verify::Verifier;
 use crate::model::{Error, ErrorKind, Report, Result};
 use crate::project::Runtime;
 
@@ -128,9 +127,7 @@ fn run_in_session(
     // The database is up. Say so first, since the recipients of this run's alerts may think not.
     watch_database(runtime, None);
     FeedRenamer::new(session).follow_renames()?;
-    report
-        .errors
-        .extend(Verifier::new(session).tables_lost_with_database()?);
+    report.errors.extend(session.lost_tables.iter().cloned());
     let read = DeliveryRecords::new(session).read_delivery_records();
     let resumed = ProcessRunner::new(session).run_between_loads(report);
     add_errors(runtime, report, [read, resumed]);

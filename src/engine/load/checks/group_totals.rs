@@ -1,15 +1,13 @@
 //! Computes counts and sums by group, for this load's rows and for the previous load's.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use bigdecimal::BigDecimal;
-use foldhash::HashMap;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::column_index;
+use super::figures::{Figures, Sums};
 use crate::config::{Check, CheckKind, ContractSpec};
 use crate::engine::load::past_load::PastLoad;
 use crate::ledger::AsRead;
@@ -24,9 +22,6 @@ const GROUPS_STORED: usize = 1000;
 
 /// Separates the values of a group's columns. No text value contains it.
 pub const GROUP_SEPARATOR: char = '\0';
-
-/// A count or a sum for each group.
-pub type Figures = BTreeMap<String, BigDecimal>;
 
 /// What a check measures.
 pub struct Measure {
@@ -99,17 +94,23 @@ impl Measure {
     }
 
     pub fn store(&self, figures: &Figures, as_read: &mut AsRead) {
-        if figures.len() <= GROUPS_STORED && !self.only_counts() {
-            let text = figures
+        if let Some(sums) = figures.in_memory()
+            && sums.len() <= GROUPS_STORED
+            && !self.only_counts()
+        {
+            let text = sums
                 .iter()
-                .map(|(group, sum)| (group.clone(), plain_digits(sum)));
+                .map(|(group, sum)| (group.to_string(), plain_digits(&sum.value())));
             as_read.figures.insert(self.signature(), text.collect());
         }
     }
 
     fn stored(&self, load: &PastLoad) -> Option<Figures> {
         if self.only_counts() {
-            return Some([(String::new(), load.record.load.rows_loaded.into())].into());
+            return Some(Figures::from_iter([(
+                "",
+                load.record.load.rows_loaded.into(),
+            )]));
         }
         let text = load.as_read.figures.get(&self.signature())?;
         text.iter()
@@ -154,7 +155,7 @@ impl Measure {
                 .map(|name| column_index(columns, name))
                 .collect::<Result<_>>()?,
             period: self.period.as_ref().map(within).transpose()?,
-            groups: Mutex::default(),
+            figures: Mutex::new(Ok(Figures::default())),
         })
     }
 }
@@ -164,12 +165,12 @@ pub struct Accumulator {
     column: Option<usize>,
     by: Vec<usize>,
     period: Option<(usize, Range<(Date, i64)>)>,
-    groups: Mutex<HashMap<Box<str>, Sum>>,
+    figures: Mutex<Result<Figures>>,
 }
 
 impl Accumulator {
     pub fn add_batch(&self, batch: &Batch) {
-        let mut groups = HashMap::<Box<str>, Sum>::default();
+        let mut groups = Sums::default();
         let mut text = String::new();
         let add = |sum: &mut Sum, cells: &[Cell]| match self.column {
             Some(column) => sum.add_cell(batch, cells[column]),
@@ -191,9 +192,11 @@ impl Accumulator {
                 }
             }
         }
-        let mut all = locked(&self.groups);
-        for (group, sum) in groups {
-            all.entry(group).or_default().merge(sum);
+        let mut all = locked(&self.figures);
+        if let Ok(figures) = &mut *all
+            && let Err(error) = figures.add(groups)
+        {
+            *all = Err(error);
         }
     }
 
@@ -226,16 +229,12 @@ impl Accumulator {
     }
 
     /// Takes the figures. A measure with no `by` always has one group.
-    pub fn figures(&self) -> Figures {
-        let groups = std::mem::take(&mut *locked(&self.groups));
-        let mut figures = Figures::new();
+    pub fn figures(&self) -> Result<Figures> {
+        let mut figures = std::mem::replace(&mut *locked(&self.figures), Ok(Figures::default()))?;
         if self.by.is_empty() {
-            figures.insert(String::new(), BigDecimal::default());
+            figures.add(Sums::from_iter([("".into(), Sum::default())]))?;
         }
-        for (group, sum) in groups {
-            figures.insert(group.into(), sum.value());
-        }
-        figures
+        Ok(figures)
     }
 }
 
@@ -291,8 +290,8 @@ pub fn of_previous_load(
         let figures = read
             .as_ref()
             .and_then(|()| accumulators[position].as_ref())
-            .map(Accumulator::figures);
-        all[*index] = Some(figures.map_err(|error| previous.unavailable(error)));
+            .map_err(|error| previous.unavailable(error));
+        all[*index] = Some(figures.and_then(Accumulator::figures));
     }
     all
 }

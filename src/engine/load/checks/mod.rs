@@ -5,6 +5,7 @@
 
 mod bounds;
 mod control_totals;
+mod figures;
 mod group_totals;
 pub mod sql;
 mod unique;
@@ -12,7 +13,8 @@ mod usual;
 
 use std::sync::Arc;
 
-use self::group_totals::{Accumulator, Figures, Measure};
+use self::bounds::ComparedGroups;
+use self::group_totals::{Accumulator, Measure};
 use self::unique::UniqueCheck;
 use self::usual::{Comparison, Profiler};
 use crate::config::{Check, CheckKind, Severity};
@@ -102,7 +104,7 @@ impl<'a> CheckRunner<'a> {
     ) -> Result<ReadResult> {
         let mut collectors = Arc::default();
         load_reader.stages_file_rows = self.has_queries();
-        let (result, before) = std::thread::scope(|scope| {
+        let (result, mut before) = std::thread::scope(|scope| {
             let previous_thread = self.previous.as_ref().map(|previous| {
                 let measures = self.compared_measures();
                 let read_context = &self.context.runtime.read_context;
@@ -136,16 +138,13 @@ impl<'a> CheckRunner<'a> {
             let outcome = match (collector, measure) {
                 (Err(error), _) => Err(error.clone()),
                 (Ok(Collector::Accumulator(accumulator)), Some(measure)) => {
-                    let now = accumulator.figures();
+                    let now = accumulator.figures()?;
                     measure.store(&now, &mut result.as_read);
-                    let before: Option<&Result<Figures>> =
-                        before.as_ref().and_then(|all| all[index].as_ref());
-                    let before = before
-                        .map(|figures| figures.as_ref().map_err(Clone::clone))
-                        .transpose();
-                    before.map(|before| {
-                        figures = bounds::tabulate(check, &now, before);
-                        bounds::check_limits(check, measure, &now, before)
+                    let before = before.as_mut().and_then(|all| all[index].take());
+                    before.transpose().and_then(|before| {
+                        let groups = ComparedGroups::of(check, now, before)?;
+                        figures = groups.table();
+                        Ok(groups.outcome(measure))
                     })
                 }
                 (Ok(Collector::Unique(unique)), _) => {

@@ -3,9 +3,11 @@
 use jiff::civil::date;
 use jiff::tz::TimeZone;
 
-use super::bounds::{check_limits, tabulate};
-use super::group_totals::{Figures, Measure};
+use super::bounds::ComparedGroups;
+use super::figures::{Figures, Sums};
+use super::group_totals::Measure;
 use crate::config::Check;
+use crate::model::Sum;
 
 fn sum_check(settings: &str) -> Check {
     toml::from_str(&format!("kind = 'sum'\ncolumn = 'amount'\n{settings}")).unwrap()
@@ -23,8 +25,8 @@ fn figures(text: &str) -> Figures {
 fn outcome(settings: &str, before: Option<&str>, now: &str) -> String {
     let check = sum_check(settings);
     let measure = Measure::of(&check, date(2026, 3, 10), &TimeZone::UTC).unwrap();
-    let before = before.map(figures);
-    let (passed, detail) = check_limits(&check, &measure, &figures(now), before.as_ref());
+    let groups = ComparedGroups::of(&check, figures(now), before.map(figures));
+    let (passed, detail) = groups.unwrap().outcome(&measure);
     format!("{}: {detail}", if passed { "pass" } else { "fail" })
 }
 
@@ -142,7 +144,9 @@ fn a_load_with_no_rows_does_not_escape_a_minimum_by_having_no_groups() {
 #[test]
 fn the_figures_list_the_total_and_then_the_failed_groups_first() {
     let check = sum_check("by = 'shop'\nmin = 5\nmax = 9");
-    let table = tabulate(&check, &figures("a=7 b=3"), None);
+    let table = ComparedGroups::of(&check, figures("a=7 b=3"), None)
+        .unwrap()
+        .table();
     let rows: Vec<_> = table
         .iter()
         .map(|row| {
@@ -162,5 +166,41 @@ fn the_figures_list_the_total_and_then_the_failed_groups_first() {
             ("shop \"b\"", Some("3"), limit, false),
             ("shop \"a\"", Some("7"), limit, true),
         ]
+    );
+}
+
+#[test]
+fn groups_that_do_not_fit_in_memory_are_compared_as_others_are() {
+    // Each group comes in two parts, with a spill between them.
+    let in_two_parts = |groups: std::ops::Range<u32>, odd_one: u32| {
+        let mut figures = Figures::default();
+        let part = |number: u32| {
+            let mut sum = Sum::default();
+            sum.add_units(if number == odd_one { 9 } else { 5 }, 0);
+            (number.to_string().into(), sum)
+        };
+        for _ in 0..2 {
+            figures
+                .add(Sums::from_iter(groups.clone().map(part)))
+                .unwrap();
+        }
+        assert!(figures.in_memory().is_none());
+        figures
+    };
+    let check = sum_check("by = 'shop'\nmax_change = '10%'\nnew_groups = true");
+    let measure = Measure::of(&check, date(2026, 3, 10), &TimeZone::UTC).unwrap();
+    let detail = |before| {
+        let groups = ComparedGroups::of(&check, in_two_parts(1..40_000, 77), Some(before));
+        groups.unwrap().outcome(&measure).1
+    };
+    assert_eq!(
+        detail(in_two_parts(0..39_999, 0)),
+        "shop \"0\": 18 before, none now, a change of -100%, and max_change is 10%; \
+        shop \"77\": 10 before, 18 now, a change of +80%, and max_change is 10%"
+    );
+    assert_eq!(
+        detail(figures("5=10 77=17")),
+        "39,999 groups, in all 27 before, 399998 now, a change of +1481374.07%; most changed is \
+        shop \"77\": 17 before, 18 now, a change of +5.88%; max_change is 10%"
     );
 }

@@ -63,7 +63,7 @@ impl PlanResult {
 
 impl<'a> TargetTable<'a> {
     pub fn find(context: LoadContext<'a>, table: TableName) -> Result<Self> {
-        let existing = context.destination.describe(&table)?;
+        let existing = context.describe(&table)?;
         // A table that someone has made again under the same name is theirs.
         let stamped = existing
             .as_ref()
@@ -234,6 +234,7 @@ impl<'a> TargetTable<'a> {
                 key,
                 empty_keys_match: table_spec.empty_keys == EmptyKeys::Match,
                 index_key: false,
+                is_of_group: false,
                 attempt: (transactions == Transactions::Own).then(|| fastrand::u32(..)),
                 secondary_stage: options.secondary_stage,
                 save_undo: options.save_undo,

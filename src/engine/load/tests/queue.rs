@@ -41,7 +41,7 @@ fn actions(feed: &TestFeed, options: QueueOptions, records: Vec<LoadRecord>) -> 
         match action {
             QueueAction::Leave => lines.push(format!("leave {id}")),
             QueueAction::Wait(_, reason) => lines.push(format!("{id} is {reason}")),
-            QueueAction::Process => {
+            QueueAction::Process(_) => {
                 lines.push(format!("process {id}"));
                 record.load.status = Published;
                 superseded = covered(scope, record, &open);

@@ -3,6 +3,7 @@
 mod cell;
 mod ods_zeros;
 mod sheets;
+mod xls_records;
 mod xls_zeros;
 mod xlsx_digits;
 
@@ -17,6 +18,7 @@ use zip::ZipArchive;
 use self::cell::Shown;
 pub use self::cell::number_text;
 pub use self::sheets::sheet_named;
+use self::xls_records::XlsStream;
 use self::xlsx_digits::StoredDigits;
 use super::Stored;
 use crate::config::CellRange;
@@ -54,6 +56,16 @@ impl WorkbookFormat {
         }
     }
 
+    /// Estimates the memory for the cells of a format that the library reads whole.
+    pub fn bytes_in_memory(self, file: &Stored) -> Result<u64> {
+        match self {
+            Self::Xlsx | Self::Xlsb => Ok(0),
+            // If it has no stream, the library will say what is wrong with it.
+            Self::Xls => Ok(XlsStream::of(file).map_or(0, |stream| stream.cell_bytes())),
+            Self::Ods => ods_bytes(file),
+        }
+    }
+
     pub fn open(self, file: &Stored) -> Result<Book> {
         let bytes = file.at(0);
         match self {
@@ -87,7 +99,7 @@ pub fn unreadable(cause: impl std::fmt::Display) -> Error {
 
 /// Estimates the memory that an ods workbook needs. Rows and cells can be repeated, so a tiny file
 /// can need any amount.
-pub fn ods_bytes(file: &Stored) -> Result<u64> {
+fn ods_bytes(file: &Stored) -> Result<u64> {
     let mut zip = ZipArchive::new(file.at(0)).map_err(unreadable)?;
     let mut xml = quick_xml::Reader::from_reader(BufReader::new(
         zip.by_name("content.xml").map_err(unreadable)?,

@@ -2,7 +2,7 @@
 
 use calamine::{Reader, SheetType, SheetVisible, Sheets};
 
-use super::{Book, WorkbookFormat, catch_panic, cell, cells, ods_bytes, unreadable};
+use super::{Book, WorkbookFormat, catch_panic, cell, cells, unreadable};
 use crate::config::{CellRange, Format, column_letters};
 use crate::model::wording::{list, quoted};
 use crate::model::{Error, FormatKey, Result};
@@ -19,7 +19,7 @@ impl Unpacker<'_> {
         file: &Stored,
     ) -> Result<()> {
         let most = self.limits.workbook_bytes;
-        if size > most || (workbook_format == WorkbookFormat::Ods && ods_bytes(file)? > most) {
+        if size > most || workbook_format.bytes_in_memory(file)? > most {
             return Err(GridWriter::too_large(self.limits));
         }
         let mut book = catch_panic(|| workbook_format.open(file))?;

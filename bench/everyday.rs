@@ -68,7 +68,11 @@ pub fn idle_feeds(harness: &Harness, feeds: usize) -> Measurement {
     fs_err::create_dir(project.join("inbox")).unwrap();
     for number in 0..feeds {
         let mut contract = format!("table.{APPEND}\n[files]\npattern = 'f{number}_*.csv'\n");
-        write!(contract, "quiet_seconds = 0\nafter_load = {{ move = 'done' }}").unwrap();
+        write!(
+            contract,
+            "quiet_seconds = 0\nafter_load = {{ move = 'done' }}"
+        )
+        .unwrap();
         fs_err::write(project.join(format!("feeds/f{number}.toml")), contract).unwrap();
         fs_err::write(
             project.join(format!("inbox/f{number}_1.csv")),

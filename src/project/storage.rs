@@ -2,13 +2,17 @@
 
 use std::io::Read;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+
+use bytes::{Buf, Bytes};
 
 use super::Runtime;
 use crate::archive::Archive;
 use crate::config::{BucketKeys, Interpolated, SourceKind};
-use crate::model::{DeliveredFile, Error, Result};
+use crate::model::{DeliveredFile, Error, Result, locked};
 use crate::net::Bucket;
+
+const SMALL_FILE_BYTES: u64 = 256 << 10;
 
 /// Opens sources, the archive and buckets with the project's settings and secrets.
 #[derive(Clone, Copy)]
@@ -91,7 +95,18 @@ impl<'a> Storage<'a> {
         archive: &'a Archive,
     ) -> impl Fn(&DeliveredFile) -> Result<Box<dyn Read + Send>> + Sync + use<'a> {
         let progress = &self.runtime.progress;
+        // A reading opens its file several times, which for a small one is most of the work.
+        let last_small = Mutex::new((String::new(), Bytes::new()));
         move |file| {
+            if file.size <= SMALL_FILE_BYTES {
+                let (sha256, bytes) = &mut *locked(&last_small);
+                if *sha256 != file.sha256 {
+                    let mut whole = Vec::new();
+                    archive.open(&file.sha256)?.read_to_end(&mut whole)?;
+                    (*sha256, *bytes) = (file.sha256.clone(), whole.into());
+                }
+                return Ok(Box::new(bytes.clone().reader()));
+            }
             let bytes = archive.open(&file.sha256)?;
             Ok(Box::new(
                 progress.track(bytes, "reading", &file.path, file.size),

@@ -102,7 +102,7 @@ async fn serve_connection(
     builder
         .timer(TokioTimer::new())
         .header_read_timeout(server.handshake_timeout())
-        .max_buf_size(128 << 10);
+        .max_buf_size(64 << 10);
     {
         let mut connection = pin!(builder.serve_connection(TokioIo::new(&mut stream), routes));
         if server

@@ -42,7 +42,7 @@ fn a_kill_leaves_all_of_a_group_or_none(site: &Site) {
         site.call("run", 0);
         days += 4;
         assert_eq!(
-            site.statuses("history --limit 99", 0),
+            site.statuses("history --last 99", 0),
             vec!["published"; days]
         );
         assert_eq!(
@@ -111,8 +111,11 @@ fn each_file_gets_the_verdict_and_the_record_that_it_would_get_alone(site: &Site
             }
             site.loads("run --now 2026-06-01T06:00:00Z", 3)
         });
+        assert_eq!(reports[0].len(), reports[1].len());
         for (grouped, single) in reports[0].iter().zip(&reports[1]) {
-            assert_eq!(grouped, single);
+            // Only PostgreSQL's working tables have a schema.
+            let grouped = grouped.to_string().replace("public._loadgate", "_loadgate");
+            assert_eq!(grouped, single.to_string());
         }
     }
     for query in [

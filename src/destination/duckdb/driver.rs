@@ -154,18 +154,19 @@ impl Driver for DuckdbDriver {
         self.sql().script(statement)
     }
 
-    /// A number goes through text, since a direct cast to or from a float may change its last digit.
+    /// The `ALTER` may call no function: DuckDB could not replay that from its log after a crash,
+    /// and would then not open the file. So values are spelled anew by an update, on a draft.
     fn retype(&self, table: &TableName, column: &PlannedColumn, from: ColumnType) -> Result<()> {
         if self.is_stored_alike(column, from) {
             return Ok(());
         }
         let (table, name) = (self.qualified_name(table), self.column_name(column));
-        let (text, to) = (self.cast_to_text(&name), column.column.kind);
-        let value = match from {
-            ColumnType::Decimal(None) => format!("rtrim(rtrim({text}, '0'), '.')"),
-            ColumnType::Timestamptz => format!("replace({text}, '+00', 'Z')"),
-            _ if to.is_number() => text,
-            _ => name.clone(),
+        let to = column.column.kind;
+        // A direct cast to or from a float may change a number's last digit.
+        let value = if to.is_number() {
+            format!("CAST({name} AS VARCHAR)")
+        } else {
+            name.clone()
         };
         // The change is made to deleted rows too, so only this query may fail on a value.
         let cast = self.cast_to_column(&value, &column.stored);
@@ -174,7 +175,14 @@ impl Driver for DuckdbDriver {
         let declared = &column.stored.declared;
         self.alter(&format!(
             "ALTER TABLE {table} ALTER {name} TYPE {declared} USING TRY_CAST({value} AS {declared})"
-        ))
+        ))?;
+        let respelled = match from {
+            ColumnType::Decimal(None) if to.is_text() => format!("rtrim(rtrim({name}, '0'), '.')"),
+            ColumnType::Timestamptz if to.is_text() => format!("replace({name}, '+00', 'Z')"),
+            _ => return Ok(()),
+        };
+        self.sql()
+            .script(&format!("UPDATE {table} SET {name} = {respelled}"))
     }
 
     fn try_drop(&self, table: &str) -> Result<bool> {

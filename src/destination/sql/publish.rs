@@ -198,8 +198,8 @@ impl<'a> PlanRunner<'a> {
     }
 
     /// Whether a change of type must be made on a draft: because it must follow the deletes, or
-    /// because it spells the values anew, and would stay if the load then failed.
-    pub fn needs_draft(&self, own: &dyn OwnTransactions) -> bool {
+    /// because it updates the values, to spell them as text.
+    pub fn needs_draft(&self) -> bool {
         let plan = self.plan;
         let respells = |change: &ColumnChange| match *change {
             ColumnChange::Retype(at, from) => {
@@ -207,8 +207,7 @@ impl<'a> PlanRunner<'a> {
             }
             ColumnChange::Add(_) => false,
         };
-        self.changes_columns_late()
-            || (own.ddl_commits() && plan.column_changes.iter().any(respells))
+        self.changes_columns_late() || plan.column_changes.iter().any(respells)
     }
 
     pub fn undo_renames(&self) -> Result<()> {

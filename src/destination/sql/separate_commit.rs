@@ -88,9 +88,7 @@ impl<D: Driver> SqlDestination<D> {
                     effect: runner.effect_of_creating(rows),
                 })
             }
-            Change::Publish { plan, rows }
-                if !plan.create && self.runner(plan).needs_draft(own) =>
-            {
+            Change::Publish { plan, rows } if !plan.create && self.runner(plan).needs_draft() => {
                 self.publish_on_draft(plan, rows)
             }
             Change::Restore { undo, former }

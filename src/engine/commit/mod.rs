@@ -201,6 +201,8 @@ impl<'a> Committer<'a> {
             .and_then(|()| self.destination.apply(&Pending::Separate(separate)));
         let outcome = match applied {
             Ok(applied) => Ok(applied),
+            // Whoever took the load over has resolved the statement, and may have removed the evidence.
+            Err(error) if self.is_closed(&lock.name, &token) => Err(error),
             // The statement may have committed, and only its reply been lost.
             Err(error) => match self.destination.resolve(&token) {
                 Ok(applied) => applied.ok_or(error),
@@ -218,6 +220,11 @@ impl<'a> Committer<'a> {
         let superseded = self.close_intent(&token, &intent.record, outcome.as_ref().ok())?;
         let superseded = superseded.ok_or_else(|| Error::failed("another command got in first"))?;
         outcome.map(|_| superseded)
+    }
+
+    fn is_closed(&self, lock_name: &str, token: &CommitToken) -> bool {
+        let open = self.ledger.intent(lock_name);
+        open.is_ok_and(|open| open.is_none_or(|(id, _)| id != token.id))
     }
 
     /// Removes an intent, and writes its record if it was `applied`. Returns the loads that the

@@ -138,7 +138,10 @@ fn values_keep_their_spelling_when_they_become_text(destination: Destination) {
         "append",
         "columns = { id = 'integer', a = 'text', b = 'text', c = 'text', d = 'text' }",
     );
-    site.send("b.csv", file(2), "published");
+    site.deliver("b.csv", file(2));
+    // DuckDB then has to replay the change from its log.
+    assert_dies_at(site, "run", "publish.written");
+    site.one("run", "b.csv", "published");
     assert_eq!(all(), ["true|10.5|2026-03-14 09:30:00Z|10:00:00"; 2]);
     site.call("rollback t", 0);
     assert_eq!(all(), typed);

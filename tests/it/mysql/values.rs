@@ -255,7 +255,7 @@ fn a_check_sees_every_row_and_exact_texts(site: &Site) {
 }
 
 fn a_query_whose_value_the_server_changes_is_an_error(site: &Site) {
-    site.feed("append", "columns = { id = 'integer', qty = 'text' }\nchecks = [{ kind = 'sql', query = 'select id from {new} where qty < 0' }]");
+    site.feed("append", "columns = { id = 'integer', qty = 'text' }\nchecks = [{ kind = 'sql', query = 'select id from {new} where cast(qty as signed) < 0' }]");
     site.send("a.csv", A, "published");
     mentions(
         &site.send("b.csv", "id,qty\n1,minus 3\n", "held")["reason"],

@@ -164,7 +164,10 @@ fn many_senders_can_push_at_once_to_a_new_service_with_two_connections() {
 fn a_large_upsert_adds_its_new_rows_even_if_the_tables_keys_repeat() {
     const ROWS: usize = 101_000;
     let site = Site::postgres();
-    site.feed("upsert", "table.key = 'id'");
+    site.feed(
+        "upsert",
+        "table.key = 'id'\ncolumns = { id = 'integer', note = 'text' }",
+    );
     let file = |first: usize, letter: &str| {
         generated("id,note", ROWS, |n| {
             format!("{},{}", first + n, letter.repeat(20))

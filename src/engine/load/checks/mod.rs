@@ -104,27 +104,15 @@ impl<'a> CheckRunner<'a> {
     ) -> Result<ReadResult> {
         let mut collectors = Arc::default();
         load_reader.stages_file_rows = self.has_queries();
-        let (result, mut before) = std::thread::scope(|scope| {
-            let previous_thread = self.previous.as_ref().map(|previous| {
-                let measures = self.compared_measures();
-                let read_context = &self.context.runtime.read_context;
-                let (open, today) = (self.job.open, &self.job.contract.spec);
-                scope.spawn(move || {
-                    group_totals::of_previous_load(previous, (&measures, today), read_context, open)
-                })
-            });
-            let result = load_reader.read_with_hook(route, |columns| {
-                collectors = Arc::new(self.collectors(columns));
-                batch_hook(collectors.clone())
-            });
-            let before = previous_thread.map(|thread| {
-                thread
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            });
-            (result, before)
+        let mut before = self.previous.as_ref().map(|previous| {
+            let measures = (&self.compared_measures()[..], &self.job.contract.spec);
+            let read_context = &self.context.runtime.read_context;
+            group_totals::of_previous_load(previous, measures, read_context, self.job.open)
         });
-        let mut result = result?;
+        let mut result = load_reader.read_with_hook(route, |columns| {
+            collectors = Arc::new(self.collectors(columns));
+            batch_hook(collectors.clone())
+        })?;
         for (name, outcome) in
             control_totals::outcomes(self.job, &load_reader.reader, &result.summary)
         {

@@ -95,7 +95,10 @@ fn random_file(rng: &mut fastrand::Rng, number: usize) -> (String, Vec<u8>) {
 
 /// A process that follows the feed makes it publish each file alone.
 fn each_file_gets_the_verdict_and_the_record_that_it_would_get_alone(site: &Site) {
-    let alone = &Site::new();
+    let alone = &match site.database {
+        Database::Sqlite(_) => Site::new(),
+        _ => Site::postgres(),
+    };
     alone.process("p", "after = 't'\nsql = 'select 1'");
     let contract = "files.pattern = 't_{shop}_{%Y%m%d}.csv*'\nfiles.on_resend = 'replace'\nrejects.max = 1\n\
         checks = [{ kind = 'sum', column = 'qty', max_change = '50%' }, { kind = 'rows', max_change = '5%', severity = 'warn' }]";
@@ -113,9 +116,7 @@ fn each_file_gets_the_verdict_and_the_record_that_it_would_get_alone(site: &Site
         });
         assert_eq!(reports[0].len(), reports[1].len());
         for (grouped, single) in reports[0].iter().zip(&reports[1]) {
-            // Only PostgreSQL's working tables have a schema.
-            let grouped = grouped.to_string().replace("public._loadgate", "_loadgate");
-            assert_eq!(grouped, single.to_string());
+            assert_eq!(grouped, single);
         }
     }
     for query in [

@@ -1,5 +1,7 @@
 //! Finds the files in sources and in senders' inboxes that wait for a marker or match no feed.
 
+use std::collections::HashSet;
+
 use crate::config::Contract;
 use crate::engine::intake::candidates::find_candidates;
 use crate::engine::intake::listing::{Listing, Listings};
@@ -10,7 +12,6 @@ use crate::model::{Overview, ReasonCode, Result, Unmatched, Waiting};
 use crate::project::Runtime;
 use crate::project::storage::Storage;
 use crate::source::{ListedFile, Unreadable, UnreadableKind};
-use std::collections::HashSet;
 
 /// A shared mailbox has many mails from strangers, so only the latest are listed.
 const MAX_STRANGERS_MAILS: usize = 10;

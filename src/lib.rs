@@ -45,6 +45,8 @@
 // A build that leaves out a feature has no use for some of the code that the features share.
 #![cfg_attr(
     not(all(
+        feature = "duckdb",
+        feature = "mysql",
         feature = "postgres",
         feature = "server",
         feature = "sftp",

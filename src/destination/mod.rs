@@ -78,7 +78,6 @@ pub enum Transactions {
     /// It holds the ledger, so any number of changes commit together with their records.
     SharedWithLedger,
     /// Several changes can commit together, as one [`SeparateCommit`].
-    #[cfg_attr(not(any(feature = "duckdb", feature = "mysql")), expect(dead_code))]
     Own,
     /// Each statement is a [`SeparateCommit`].
     None,

@@ -63,7 +63,6 @@ use crate::sql::Sql;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
     Sqlite,
-    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
     Postgres,
 }
 

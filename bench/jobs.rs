@@ -96,7 +96,7 @@ pub fn all() -> Vec<Job> {
             "\\copy, DELETE, INSERT",
             copy_over,
         ),
-        versus("validate", validate, "DuckDB's scan", duckdb_scan),
+        versus("validate-csv", validate, "DuckDB's scan", duckdb_scan),
         versus(
             "validate-jsonl",
             |harness| validate_as(harness, "jsonl", 1),

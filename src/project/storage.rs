@@ -97,17 +97,20 @@ impl<'a> Storage<'a> {
         let progress = &self.runtime.progress;
         // A reading opens its file several times, which for a small one is most of the work.
         let last_small = Mutex::new((String::new(), Bytes::new()));
-        move |file| {
-            if file.size <= SMALL_FILE_BYTES {
-                let (sha256, bytes) = &mut *locked(&last_small);
-                if *sha256 != file.sha256 {
-                    let mut whole = Vec::new();
-                    archive.open(&file.sha256)?.read_to_end(&mut whole)?;
-                    (*sha256, *bytes) = (file.sha256.clone(), whole.into());
-                }
-                return Ok(Box::new(bytes.clone().reader()));
+        let open = move |file: &DeliveredFile| -> Result<Box<dyn Read + Send>> {
+            if file.size > SMALL_FILE_BYTES {
+                return archive.open(&file.sha256);
             }
-            let bytes = archive.open(&file.sha256)?;
+            let (sha256, bytes) = &mut *locked(&last_small);
+            if *sha256 != file.sha256 {
+                let mut whole = Vec::new();
+                archive.open(&file.sha256)?.read_to_end(&mut whole)?;
+                (*sha256, *bytes) = (file.sha256.clone(), whole.into());
+            }
+            Ok(Box::new(bytes.clone().reader()))
+        };
+        move |file| {
+            let bytes = open(file)?;
             Ok(Box::new(
                 progress.track(bytes, "reading", &file.path, file.size),
             ))

@@ -47,6 +47,7 @@ impl PublishingCommit {
                 port: database.server.daemon.port,
                 next_stage: |request, stage| match stage {
                     Stage::Recorded if request.ends_with("COMMIT") => Stage::Committing,
+                    Stage::Recorded => Stage::Recorded,
                     _ if request.contains("RENAME TABLE") => Stage::Committing,
                     _ if request.contains("(id, committed) VALUES") => Stage::Recorded,
                     _ => Stage::Before,

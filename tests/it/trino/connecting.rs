@@ -120,7 +120,7 @@ fn what_trino_cannot_do_is_a_configuration_error() {
         ),
         (
             "ledger.url = 'sqlite:other.db'".to_owned(),
-            "only for Trino",
+            "only for MySQL, DuckDB or Trino",
         ),
     ] {
         site.write("loadgate.toml", settings);

@@ -84,12 +84,13 @@ pub fn find_candidates(
             }
         }
     }
-    let with_any_markers = if files.marker.is_some() && !found.is_empty() {
+    // Markers are looked for among all the files, which is worth it only if one is needed.
+    let possible_markers = if files.marker.is_some() && !found.is_empty() {
         listing.files_for(runtime, contract)
     } else {
         Cow::default()
     };
-    Ok(with_markers(files, found, &with_any_markers))
+    Ok(with_markers(files, found, &possible_markers))
 }
 
 pub fn new_candidate(

@@ -63,6 +63,9 @@ mod config;
 mod destination;
 mod engine;
 mod expr;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod ledger;
 mod library;
 mod mail;

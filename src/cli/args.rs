@@ -369,6 +369,13 @@ pub enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+    /// Write a man page for each command
+    #[command(after_help = "Example:\n  loadgate man ~/.local/share/man/man1")]
+    Man {
+        /// The folder to write them to
+        #[arg(value_name = "FOLDER")]
+        to: PathBuf,
+    },
 }
 
 #[derive(Subcommand)]

@@ -204,6 +204,7 @@ pub fn dispatch(command: Command, project: &Project, bar: &Bar, out: &Output) ->
         // `main` handles these itself.
         Command::Schema { .. }
         | Command::Completions { .. }
+        | Command::Man { .. }
         | Command::Serve
         | Command::Upload(_)
         | Command::Process(ProcessCommand::Work(_)) => Ok(0),

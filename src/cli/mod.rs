@@ -22,6 +22,7 @@ mod trace;
 mod verify;
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -47,6 +48,7 @@ pub fn main() -> ExitCode {
             out.result(String::from_utf8_lossy(&script).trim_end());
             Ok(0)
         }
+        Command::Man { to } => write_man_pages(&to),
         Command::Upload(args) => sender::upload(args, &global, &out),
         Command::Process(ProcessCommand::Work(args)) => sender::work(args, &global, &out),
         Command::Serve => {
@@ -86,6 +88,12 @@ fn open(global: &Global) -> Result<Runtime> {
         Some(url) => runtime.with_destination(url),
         None => runtime,
     })
+}
+
+fn write_man_pages(folder: &Path) -> Result<u8> {
+    fs_err::create_dir_all(folder)?;
+    clap_mangen::generate_to(Cli::command(), folder)?;
+    Ok(0)
 }
 
 fn schema(of: SchemaOf, out: &Output) -> u8 {

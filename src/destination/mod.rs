@@ -143,6 +143,11 @@ pub trait Staging {
     /// Drops the load's staged table, and its secondary one.
     fn unstage(&self, load: LoadId) -> Result<()>;
 
+    /// Unstages many loads, of which few if any have staged tables.
+    fn unstage_all(&self, loads: &[LoadId]) -> Result<()> {
+        loads.iter().try_for_each(|&load| self.unstage(load))
+    }
+
     /// Drops only the load's secondary staged table.
     fn unstage_secondary(&self, load: LoadId) -> Result<()>;
 

@@ -45,14 +45,6 @@ impl RecentLoad {
     }
 }
 
-/// Returns the names of a series' parts, without their values.
-fn part_names(series: &str) -> Vec<&str> {
-    series
-        .split('/')
-        .filter_map(|part| Some(part.split_once('=')?.0))
-        .collect()
-}
-
 impl Ledger {
     /// Returns the loads of the record's series that its decision needs.
     pub fn priors(&self, record: &LoadRecord) -> Result<Vec<LoadRecord>> {
@@ -90,10 +82,9 @@ impl Ledger {
             arrived.content_sha256()
         ];
         let mut priors = self.load_records(&condition, params)?;
-        // A name that was read by another pattern, or by none, could be of any series.
         priors.retain(|prior| {
-            let theirs = prior.arrived.facts.series_key();
-            theirs == series || part_names(&theirs) != part_names(&series)
+            let theirs = &prior.arrived.facts;
+            theirs.series_key() == series || theirs.has_other_parts(&arrived.facts)
         });
         Ok(priors)
     }
@@ -217,14 +208,7 @@ impl Ledger {
     /// Returns the queue's last published load, if its name has other kinds of parts than the
     /// record's.
     pub fn last_of_unknown_series(&self, record: &LoadRecord) -> Result<Option<LoadRecord>> {
-        let differs = |last: &LoadRecord| {
-            !last
-                .arrived
-                .facts
-                .parts
-                .keys()
-                .eq(record.arrived.facts.parts.keys())
-        };
+        let differs = |last: &LoadRecord| last.arrived.facts.has_other_parts(&record.arrived.facts);
         Ok(self.last_published(&record.queue)?.filter(differs))
     }
 

@@ -48,6 +48,11 @@ impl ParsedName {
         parts.collect::<Vec<_>>().join("/").to_lowercase()
     }
 
+    /// Whether the names were read by patterns with other parts. Then either could be of any series.
+    pub fn has_other_parts(&self, other: &Self) -> bool {
+        !self.parts.keys().eq(other.parts.keys())
+    }
+
     /// Returns a key that is the same for all versions of one delivery in a series.
     pub fn delivery_key(&self, path: &str) -> String {
         let dates: Vec<_> = self

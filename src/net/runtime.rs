@@ -9,6 +9,8 @@ use crate::model::Result;
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
+        // Each SFTP session keeps one. The server's own limit on connections bounds them.
+        .max_blocking_threads(1 << 16)
         .enable_all()
         .build();
     runtime.expect("the system has no room for two threads")

@@ -95,6 +95,8 @@ pub fn key_records(
 pub struct KeyIndex {
     partitions: Partitions,
     is_ranked: bool,
+    /// About this many keys are compared at a time.
+    max_keys: usize,
 }
 
 /// The rows that may not load because of their key.
@@ -119,6 +121,7 @@ impl KeyIndex {
         Self {
             partitions: Partitions::new(RECORD_BYTES + rank_bytes),
             is_ranked,
+            max_keys: 100_000,
         }
     }
 
@@ -132,24 +135,34 @@ impl KeyIndex {
         let mut kept = HashMap::default();
         let mut highest = HashMap::<_, Rank>::default();
         for partition in 0..self.partitions.count() {
-            kept.clear();
-            highest.clear();
-            if self.is_ranked {
+            // A second byte of the hash divides a partition that has too many keys for one map.
+            let shares = self.partitions.len(partition).div_ceil(self.max_keys);
+            for share in 0..shares.min(256) {
+                let is_in_share = |record: &[u8]| usize::from(record[1]) % shares == share;
+                kept.clear();
+                highest.clear();
+                if self.is_ranked {
+                    self.partitions.read(partition, |record| {
+                        if is_in_share(record) {
+                            let highest = highest.entry(parts(record).0).or_insert([0; _]);
+                            if highest[..] < record[RECORD_BYTES..] {
+                                highest.copy_from_slice(&record[RECORD_BYTES..]);
+                            }
+                        }
+                    })?;
+                }
                 self.partitions.read(partition, |record| {
-                    let highest = highest.entry(parts(record).0).or_insert([0; _]);
-                    if highest[..] < record[RECORD_BYTES..] {
-                        highest.copy_from_slice(&record[RECORD_BYTES..]);
+                    if !is_in_share(record) {
+                        return;
+                    }
+                    let (key, position) = parts(record);
+                    if self.is_ranked && highest[&key] != record[RECORD_BYTES..] {
+                        repeats.outranked.insert(position.0);
+                    } else {
+                        repeats.note(kept.entry(key), position, policy);
                     }
                 })?;
             }
-            self.partitions.read(partition, |record| {
-                let (key, position) = parts(record);
-                if self.is_ranked && highest[&key] != record[RECORD_BYTES..] {
-                    repeats.outranked.insert(position.0);
-                } else {
-                    repeats.note(kept.entry(key), position, policy);
-                }
-            })?;
         }
         repeats.rows |= &repeats.outranked;
         Ok(repeats)
@@ -201,7 +214,10 @@ mod tests {
             (Duplicates::Last, vec![1, 4]),
         ];
         for (policy, wanted) in cases {
-            let mut index = KeyIndex::new(false);
+            let mut index = KeyIndex {
+                max_keys: 1,
+                ..KeyIndex::new(false)
+            };
             index.add(&rows(&[7, 8, 9], 1)).unwrap();
             index.partitions.spill().unwrap();
             index.add(&rows(&[7, 10, 7], 4)).unwrap();

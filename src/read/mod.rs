@@ -9,8 +9,6 @@ pub mod container;
 mod convert;
 mod documents;
 mod formats;
-#[cfg(test)]
-mod fuzz;
 mod infer;
 pub mod keys;
 mod lint;

@@ -8,7 +8,7 @@ use std::io::{Read, Seek, SeekFrom, Write};
 
 use crate::model::Result;
 
-const BYTES_IN_MEMORY: usize = 4 << 20;
+const BYTES_IN_MEMORY: usize = 2 << 20;
 
 pub struct Partitions {
     /// The size of a record, whose first byte is part of its hash.
@@ -38,6 +38,12 @@ impl Partitions {
     /// The number of partitions.
     pub fn count(&self) -> usize {
         self.partitions.len()
+    }
+
+    /// The number of records in one partition.
+    pub fn len(&self, partition: usize) -> usize {
+        let Partition { spilled, records } = &self.partitions[partition];
+        (spilled.iter().map(|(_, size)| size).sum::<usize>() + records.len()) / self.width
     }
 
     pub fn add(&mut self, records: &[u8]) -> Result<()> {
@@ -71,7 +77,8 @@ impl Partitions {
             let piece = (file.stream_position()?, partition.records.len());
             partition.spilled.push(piece);
             file.write_all(&partition.records)?;
-            partition.records = Vec::with_capacity(BYTES_IN_MEMORY / 256 * 5 / 4);
+            partition.records.clear();
+            partition.records.shrink_to(BYTES_IN_MEMORY / 256 * 2);
         }
         self.in_memory = 0;
         Ok(())

@@ -45,7 +45,10 @@ pub struct Server {
     finished_loads: broadcast::Sender<LoadId>,
     stopping: CancellationToken,
     connections: TaskTracker,
+    /// For receiving files.
     turns: Turns,
+    /// For reading the outcome of their loads, which must not wait for a slow sender.
+    polls: Turns,
     pages: web::PageState,
 }
 
@@ -80,6 +83,7 @@ pub fn serve(mut runtime: Runtime, ready: impl FnOnce(&Addresses)) -> Result<()>
         stopping: CancellationToken::new(),
         connections: TaskTracker::new(),
         turns: Turns::default(),
+        polls: Turns::default(),
         pages,
     });
     let addresses = server

@@ -76,3 +76,15 @@ fn a_dry_run_predicts_the_run_on_random_backlogs(site: &Site) {
         }
     }
 }
+
+#[test]
+fn a_dry_run_holds_later_files_to_the_columns_that_the_first_would_give_the_table() {
+    let site = Site::new();
+    let contract = "files = { pattern = '*.csv', quiet_seconds = 0 }\ntable.mode = 'append'";
+    site.write("feeds/t.toml", contract);
+    site.deliver("a.csv", "id,qty,note\n1,2,a\n");
+    site.deliver("b.csv", "id,qty\n2,3\n");
+    for command in ["run --dry-run", "run"] {
+        assert_eq!(site.statuses(command, 3), ["published", "refused"]);
+    }
+}

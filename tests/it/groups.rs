@@ -5,9 +5,11 @@ use crate::support::*;
 on_every_destination!(
     a_kill_leaves_all_of_a_group_or_none;
     with_transactions:
-    a_row_that_the_table_refuses_holds_only_its_own_file;
+    a_row_that_the_table_refuses_holds_only_its_own_file,
+    a_group_drops_what_a_killed_run_staged_for_any_of_its_files;
     with_ledger:
     each_file_gets_the_verdict_and_the_record_that_it_would_get_alone,
+    a_later_file_cannot_satisfy_a_foreign_key_of_an_earlier_one,
 );
 
 fn deliver_days(site: &Site, days: std::ops::RangeInclusive<usize>) {
@@ -72,6 +74,67 @@ fn a_row_that_the_table_refuses_holds_only_its_own_file(site: &Site) {
     assert_eq!(site.table().len(), 8);
 }
 
+fn a_group_drops_what_a_killed_run_staged_for_any_of_its_files(site: &Site) {
+    site.feed("append", DATED);
+    deliver_days(site, 1..=1);
+    site.call("run", 0);
+    deliver_days(site, 3..=3);
+    let killed = Ran::wait(site.start("run", "stage.finished=return(kill)"));
+    assert_eq!(killed.code, None);
+    deliver_days(site, 2..=2);
+    assert_eq!(site.statuses("run", 0), ["published"; 2]);
+    assert_eq!(site.database.working_tables(), [""; 0]);
+}
+
+fn a_later_file_cannot_satisfy_a_foreign_key_of_an_earlier_one(site: &Site) {
+    site.execute(
+        "create table t (id bigint primary key, qty bigint references t (id), _load_id bigint)",
+    );
+    site.feed("append", "");
+    site.deliver("a.csv", "id,qty\n1,2\n");
+    site.deliver("b.csv", "id,qty\n2,\n");
+    assert_eq!(site.statuses("run", 3), ["held", "published"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
+fn a_trigger_sees_one_file_at_a_time() {
+    let site = Site::postgres();
+    site.execute(
+        "create table t (id bigint, qty bigint, _load_id bigint); create table seen (rows bigint);
+        create function count_rows() returns trigger language plpgsql as
+            'begin insert into seen select count(*) from added; return null; end';
+        create trigger counts after insert on t referencing new table as added
+            for each statement execute function count_rows()",
+    );
+    site.feed("append", DATED);
+    deliver_days(&site, 1..=3);
+    site.call("run", 0);
+    assert_eq!(site.rows("select rows from seen"), ["2"; 3]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
+fn a_worker_that_has_lost_its_lock_reports_the_verdicts_of_the_one_that_took_it() {
+    let site = Site::postgres();
+    site.feed("append", DATED);
+    deliver_days(&site, 1..=1);
+    site.call("run", 0);
+    deliver_days(&site, 2..=4);
+    let mut frozen = site.start("run --json", "stage.finished=1*return(wait)");
+    wait_for_failpoint(&mut frozen);
+    let signal = |name| site.tool(&format!("kill -{name} {}", frozen.id()));
+    signal("STOP");
+    let check = "checks = [{ kind = 'sum', column = 'id', max = 4 }]";
+    site.feed("append", &format!("{DATED}\n{check}"));
+    let second = Ran::of(&mut site.command("run"));
+    signal("CONT");
+    second.exits(3);
+    let woken = Ran::wait(frozen);
+    assert_ne!(woken.code, Some(0), "{}", woken.stdout);
+    assert_eq!(site.table().len(), 4);
+}
+
 /// Returns a file that is usually good, and otherwise has one of the faults that end a group.
 fn random_file(rng: &mut fastrand::Rng, number: usize) -> (String, Vec<u8>) {
     let (day, shop) = (1 + rng.usize(..28), rng.usize(..9));
@@ -86,7 +149,8 @@ fn random_file(rng: &mut fastrand::Rng, number: usize) -> (String, Vec<u8>) {
         6 => "other,columns\n1,2\n".to_owned(),
         _ => rows(10 + rng.usize(..2)),
     };
-    let name = format!("t_{}_2026{:02}{day:02}", shop % 2, 1 + shop / 2);
+    let prefix = ["t_0", "t_1", "all"][shop % 3];
+    let name = format!("{prefix}_2026{:02}{day:02}", 1 + shop / 3);
     match rng.u8(..8) {
         0 => (name + ".csv.gz", gzipped(content)),
         _ => (name + ".csv", content.into_bytes()),
@@ -100,7 +164,8 @@ fn each_file_gets_the_verdict_and_the_record_that_it_would_get_alone(site: &Site
         _ => Site::postgres(),
     };
     alone.process("p", "after = 't'\nsql = 'select 1'");
-    let contract = "files.pattern = 't_{shop}_{%Y%m%d}.csv*'\nfiles.on_resend = 'replace'\nrejects.max = 1\n\
+    let contract = "files.pattern = ['t_{shop}_{%Y%m%d}.csv*', 'all_{%Y%m%d}.csv*']\n\
+        files.on_resend = 'replace'\nrejects.max = 1\n\
         checks = [{ kind = 'sum', column = 'qty', max_change = '50%' }, { kind = 'rows', max_change = '5%', severity = 'warn' }]";
     let mut rng = fastrand::Rng::with_seed(20);
     for round in 0..3 {
@@ -128,5 +193,29 @@ fn each_file_gets_the_verdict_and_the_record_that_it_would_get_alone(site: &Site
         "select load_id, message from _loadgate_trace where step = 'load' order by id",
     ] {
         assert_eq!(site.rows(query), alone.rows(query), "{query}");
+    }
+}
+
+#[test]
+fn a_file_of_another_pattern_in_the_backlog_counts_as_a_duplicate_and_for_checks() {
+    let site = Site::new();
+    let contract = "files.pattern = ['t_{shop}.csv', 'u*']
+        checks = [{ kind = 'sum', column = 'qty', max_change = '50%' }]";
+    site.feed("append", contract);
+    site.send("t_a.csv", "id,qty\n0,10\n", "published");
+    site.deliver("t_b.csv", "id,qty\n1,11\n");
+    site.deliver("u1.csv.gz", gzipped("id,qty\n1,11\n"));
+    for command in ["run --dry-run", "run"] {
+        assert_eq!(site.statuses(command, 0), ["published", "skipped"]);
+    }
+    for (name, qty, time) in [("u2.csv", 12, "01"), ("t_c.csv", 9000, "02")] {
+        site.deliver(name, format!("id,qty\n2,{qty}\n"));
+        site.set_modified(
+            &format!("inbox/{name}"),
+            &format!("2026-03-{time}T00:00:00Z"),
+        );
+    }
+    for command in ["run --dry-run", "run"] {
+        assert_eq!(site.statuses(command, 3), ["published", "held"]);
     }
 }

@@ -381,3 +381,19 @@ fn a_widening_to_text_is_rolled_back(site: &Site) {
     site.call("rollback t", 0);
     assert_eq!(site.rows("select max(kg) from t"), ["20.25"]);
 }
+
+#[test]
+fn two_rollbacks_that_start_together_undo_one_load() {
+    let site = Site::new();
+    site.feed("append", "");
+    site.send("a.csv", A, "published");
+    site.send("b.csv", B, "published");
+    let mut second = site.start("rollback t", "rollback.started=return(wait)");
+    wait_for_failpoint(&mut second);
+    site.call("rollback t", 0);
+    mentions(
+        Ran::wait(second).exits(3).stderr,
+        &["nothing was rolled back", "--load 1"],
+    );
+    assert_eq!(site.table(), ["1|5", "2|7"]);
+}

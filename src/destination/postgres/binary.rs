@@ -17,7 +17,7 @@ pub enum ExtraColumn {
     Load(LoadId),
 }
 
-/// Writes the batch's rows to its `wire`.
+/// Replaces the batch's rows by their `wire`.
 pub fn encode(batch: &mut Batch, extra: ExtraColumn, jsonb: &[usize]) {
     let mut out = Vec::with_capacity(batch.text.len() + batch.cells.len() * 10);
     let count =
@@ -39,7 +39,12 @@ pub fn encode(batch: &mut Batch, extra: ExtraColumn, jsonb: &[usize]) {
             ExtraColumn::Load(id) => put(&id.to_be_bytes(), &mut out),
         }
     }
-    batch.wire = out;
+    *batch = Batch {
+        width: batch.width,
+        positions: std::mem::take(&mut batch.positions),
+        wire: out,
+        ..Batch::default()
+    };
 }
 
 #[inline(always)]

@@ -12,8 +12,10 @@ use crate::sql::Sql;
 use crate::sql::postgres::{Pooled, Postgres, error};
 
 /// Another connection is added after this many batches, up to `MAX_CONNECTIONS`.
-const BATCHES_PER_CONNECTION: usize = 8;
+const BATCHES_PER_CONNECTION: usize = 16;
 const MAX_CONNECTIONS: usize = 4;
+/// The client copies each message twice, so larger ones only cost memory.
+const MESSAGE_BYTES: usize = 64 << 10;
 
 /// What to copy, and how.
 #[derive(Clone)]
@@ -135,7 +137,9 @@ fn stream(
     };
     writer.write_all(HEADER).map_err(lost)?;
     while let Some(rows) = receiver.recv().map_err(|_| abandoned())? {
-        writer.write_all(&rows).map_err(lost)?;
+        for message in rows.chunks(MESSAGE_BYTES) {
+            writer.write_all(message).map_err(lost)?;
+        }
     }
     writer.write_all(TRAILER).map_err(lost)?;
     writer.finish().map(drop).map_err(error)

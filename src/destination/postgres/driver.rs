@@ -151,6 +151,12 @@ impl Driver for PostgresDriver {
         catalog::describe(self.sql(), &self.qualified_name(table))
     }
 
+    fn any_may_exist(&self, tables: &[TableName]) -> Result<bool> {
+        let names = joined(tables.iter().map(|table| self.literal(&table.name)), ", ");
+        let select = format!("SELECT count(*) FROM pg_class WHERE relname IN ({names})");
+        Ok(self.sql().number(&select, &[])? > 0)
+    }
+
     fn working_table(&self, name: &str) -> TableName {
         let mut name = name.to_owned();
         if self.ledger_schema != self.staging_schema {

@@ -112,7 +112,7 @@ impl<D: Driver> SqlDestination<D> {
         if kind == StageKind::Primary
             && let Some(list) = self.driver.working_table_list()
         {
-            list.release(load)?;
+            list.release(&[load])?;
         }
         if self.driver.own_transactions().is_some() {
             return Ok(false);
@@ -226,6 +226,18 @@ impl<D: Driver> Staging for SqlDestination<D> {
     fn unstage(&self, load: LoadId) -> Result<()> {
         self.drop_staged(load, StageKind::Primary)?;
         self.unstage_secondary(load)
+    }
+
+    fn unstage_all(&self, loads: &[LoadId]) -> Result<()> {
+        if let Some(list) = self.driver.working_table_list() {
+            list.release(loads)?;
+        }
+        let staged = |&load: &LoadId| self.usual_staged_table(load, StageKind::Primary);
+        let tables: Vec<_> = loads.iter().map(staged).collect();
+        if self.driver.own_transactions().is_some() || !self.driver.any_may_exist(&tables)? {
+            return Ok(());
+        }
+        loads.iter().try_for_each(|&load| self.unstage(load))
     }
 
     fn unstage_secondary(&self, load: LoadId) -> Result<()> {

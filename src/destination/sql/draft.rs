@@ -131,15 +131,15 @@ impl<D: Driver> SqlDestination<D> {
             ..plan.clone()
         };
         let runner = self.runner(&on_draft);
-        let effect = runner
-            .prepare_schema()
-            .and_then(|()| runner.publish(rows))
-            .map_err(|error| of_table(error, &draft, &plan.table))?;
         let key: Vec<_> = runner
             .names(&plan.key)
             .into_iter()
             .map(str::to_owned)
             .collect();
+        let effect = runner
+            .prepare_schema()
+            .and_then(|()| runner.publish(rows))
+            .map_err(|error| of_table(error, &draft, &plan.table))?;
         let swap = Plan {
             table: plan.table.clone(),
             owned: plan.owned,

@@ -27,6 +27,11 @@ pub trait Driver: Dialect {
 
     fn describe(&self, table: &TableName) -> Result<Option<ExistingTable>>;
 
+    /// Returns false if one query shows that none of these working tables exists.
+    fn any_may_exist(&self, _tables: &[TableName]) -> Result<bool> {
+        Ok(true)
+    }
+
     /// Returns the full name of one of loadgate's working tables.
     fn working_table(&self, name: &str) -> TableName;
 

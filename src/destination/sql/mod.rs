@@ -14,6 +14,7 @@ mod draft;
 mod driver;
 mod foreign_keys;
 mod key_index;
+mod merge;
 mod predict;
 mod publish;
 mod separate_commit;

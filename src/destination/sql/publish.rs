@@ -3,12 +3,12 @@
 //! They only delete, update and insert, so the table itself stays, with its views, grants, indexes
 //! and triggers, and a reader's snapshot is either wholly before the commit or wholly after it.
 
-use std::cell::Cell;
 use std::ops::RangeInclusive;
 
 use super::dialect::Clauses;
 use super::driver::{Driver, JoinKind, OwnTransactions};
 use super::key_index::drop_key_index;
+use super::merge::MergeStrategy;
 use super::text::{add_column, joined, load_list, name_list, rename_column};
 use super::text::{is_deletion, is_unchanged};
 use super::undo::UNCHANGED;
@@ -31,8 +31,7 @@ pub struct PlanRunner<'a> {
     pub staged_table: TableName,
     /// The table whose values say which rows are in a [`Scope::By`].
     pub scope_source: String,
-    /// The number of staged rows, during a large merge.
-    pub large_merge: Cell<Option<u64>>,
+    pub strategy: MergeStrategy,
 }
 
 pub struct Written {
@@ -51,21 +50,19 @@ impl<'a> PlanRunner<'a> {
             scope_source: staged.clone(),
             staged,
             staged_table,
-            large_merge: Cell::new(None),
+            strategy: MergeStrategy::Update,
         }
     }
 
     /// Moves the staged rows into the table. `rows` is how many there must be.
-    pub fn publish(&self, rows: u64) -> Result<RowChanges> {
+    pub fn publish(mut self, rows: u64) -> Result<RowChanges> {
         let plan = self.plan;
         if plan.create {
             self.driver.promote_staged(&self.staged_table, plan)?;
             self.index_key()?;
             return Ok(self.effect_of_creating(rows));
         }
-        if plan.is_large_merge() && self.driver.begin_large_merge(plan)? {
-            self.large_merge.set(Some(rows));
-        }
+        self.strategy = self.begin_merge(rows)?;
         let removed = self.remove_replaced_rows()?;
         self.check_keys_are_new()?;
         let unchanged = self.count_unchanged()?;
@@ -79,9 +76,11 @@ impl<'a> PlanRunner<'a> {
         if inserted + updated < rows {
             return Err(self.missing_rows_error(inserted + updated, rows)?);
         }
-        if self.large_merge.take().is_some() {
-            self.driver.end_large_merge()?;
-        }
+        let reinserted = match self.strategy {
+            MergeStrategy::DeleteAndInsert => self.count(&self.overwritten_rows("1 = 0"))?,
+            _ => 0,
+        };
+        self.end_merge()?;
         self.check_values_are_kept()?;
         self.index_key()?;
         // A commit of its own may yet fail, and hold the load. Its staged table is listed anyway.
@@ -89,8 +88,8 @@ impl<'a> PlanRunner<'a> {
             drop_or_list(self.driver, &self.staged_table, plan.load)?;
         }
         Ok(RowChanges {
-            inserted,
-            updated: updated.saturating_sub(unchanged),
+            inserted: inserted.saturating_sub(reinserted),
+            updated: (updated + reinserted).saturating_sub(unchanged),
             unchanged,
             ..removed
         })
@@ -123,10 +122,12 @@ impl<'a> PlanRunner<'a> {
                 is_unchanged(self.driver, plan)
             ),
         };
-        let count = self
-            .sql
-            .number(&format!("SELECT count(*) FROM {rows}"), &[])?;
-        Ok(count as u64)
+        self.count(&rows)
+    }
+
+    fn count(&self, from: &str) -> Result<u64> {
+        let select = format!("SELECT count(*) FROM {from}");
+        Ok(self.sql.number(&select, &[])? as u64)
     }
 
     /// Deletes the rows of `t` that meet a condition, and returns their number.
@@ -370,17 +371,23 @@ impl<'a> PlanRunner<'a> {
             wanted += &format!(" AND NOT ({})", is_deletion(plan));
         }
         let mut updated = 0;
-        if plan.merge {
+        if plan.merge && self.strategy != MergeStrategy::DeleteAndInsert {
             updated = self.update_matched(&wanted)?;
             // The key is unique on both sides, so no staged row is left.
-            if self.large_merge.get() == Some(updated) {
+            if matches!(self.strategy, MergeStrategy::UpdateByIndex { rows, .. } if rows == updated)
+            {
                 return Ok(Written {
                     inserted: 0,
                     updated,
                 });
             }
-            let is_new = driver.has_no_match(staged, table, &self.same_key());
-            wanted += &format!(" AND {is_new}");
+            // A planner that knows the table to be empty would scan it again for each staged row,
+            // while it grows.
+            let any_row = format!("SELECT 1 FROM {table} LIMIT 1");
+            if updated > 0 || self.sql.first(&any_row, &[])?.is_some() {
+                let is_new = driver.has_no_match(staged, table, &self.same_key());
+                wanted += &format!(" AND {is_new}");
+            }
         }
         let assignments = self.assignments(plan.columns.iter().filter(|column| column.inserted));
         let (names, values): (Vec<_>, Vec<_>) = assignments.into_iter().unzip();
@@ -401,10 +408,9 @@ impl<'a> PlanRunner<'a> {
         let same_key = self.same_key();
         let assignments = self.assignments(self.plan.updated_columns());
         if assignments.is_empty() {
-            let count = format!(
-                "SELECT count(*) FROM {staged} AS s JOIN {table} AS t ON {same_key} WHERE {wanted}"
-            );
-            return Ok(self.sql.number(&count, &[])? as u64);
+            return self.count(&format!(
+                "{staged} AS s JOIN {table} AS t ON {same_key} WHERE {wanted}"
+            ));
         }
         let condition = format!("{same_key} AND {wanted}");
         let update = self

@@ -2,6 +2,7 @@
 
 use super::driver::Driver;
 use super::key_index::{check_key_is_unique, create_key_index, drop_key_index};
+use super::merge::MergeStrategy;
 use super::publish::PlanRunner;
 use super::text::is_unchanged;
 use super::text::{joined, name_list};
@@ -11,9 +12,6 @@ use crate::model::{Error, ErrorKind, LoadRows, Renames, Result, TableName, Undo}
 
 /// The column of an upsert's saved rows that says whether the load had the same values.
 pub const UNCHANGED: &str = "_loadgate_unchanged";
-
-/// Locking a row writes it. So past this many, the table is locked instead if it is free.
-const MAX_ROW_LOCKS: u64 = 100_000;
 
 impl PlanRunner<'_> {
     /// Returns queries of the rows in scope, and of the rows that the staged ones will update.
@@ -79,15 +77,23 @@ impl PlanRunner<'_> {
         if plan.merge && plan.scope == Scope::Nothing {
             columns += &format!(", ({}) AS {UNCHANGED}", is_unchanged(driver, plan));
         }
-        let selects = self.select_overwritten(&columns, in_scope);
+        let selects = match self.strategy {
+            MergeStrategy::DeleteAndInsert => vec![format!(
+                "WITH deleted AS (DELETE FROM {} AS t USING {} AS s WHERE {} RETURNING {columns}) \
+                SELECT * FROM deleted",
+                self.table,
+                self.staged,
+                self.same_key()
+            )],
+            _ => self.select_overwritten(&columns, in_scope),
+        };
         if selects.is_empty() {
             return Ok(());
         }
         // Without the lock, another session's change between the copy and the update is lost. This
         // table is made last, since making a table may end the transaction, and so the lock.
-        let locks_many_rows = self.large_merge.get() > Some(MAX_ROW_LOCKS);
         let lock_rows = match plan.scope {
-            Scope::Nothing if locks_many_rows && driver.try_lock(&self.table)? => "",
+            Scope::Nothing if self.strategy.is_table_locked() => "",
             Scope::Nothing => driver.clauses().lock_rows.unwrap_or(""),
             _ => "",
         };

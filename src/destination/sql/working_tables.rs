@@ -4,6 +4,7 @@
 //! table is listed in the ledger, and a later run drops it.
 
 use super::driver::Driver;
+use super::text::load_list;
 use crate::model::{LoadId, Result, TableName};
 use crate::sql::{Sql, params};
 
@@ -52,10 +53,11 @@ impl<'a> WorkingTableList<'a> {
         Ok(row.map(|row| row.text(0)))
     }
 
-    /// Allows all of a load's listed tables to be dropped.
-    pub fn release(&self, load: LoadId) -> Result<()> {
-        let update = format!("UPDATE {} SET kept = 0 WHERE load_id = $1", self.table);
-        self.sql.execute(&update, params![load])?;
+    /// Allows all of these loads' listed tables to be dropped.
+    pub fn release(&self, loads: &[LoadId]) -> Result<()> {
+        let (table, loads) = (&self.table, load_list(loads));
+        let update = format!("UPDATE {table} SET kept = 0 WHERE load_id IN ({loads})");
+        self.sql.execute(&update, &[])?;
         Ok(())
     }
 }

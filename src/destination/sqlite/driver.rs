@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::{CAPABILITIES, catalog, insert, retype, types};
+use crate::destination::sql::text::joined;
 use crate::destination::sql::text::name_list;
 use crate::destination::sql::{Clauses, Dialect, Driver, JoinKind};
 use crate::destination::{Access, Capabilities, ExistingTable, LOAD_ID, Plan, PlannedColumn};
@@ -90,6 +91,12 @@ impl Driver for SqliteDriver {
 
     fn describe(&self, table: &TableName) -> Result<Option<ExistingTable>> {
         catalog::describe(self.sql(), &table.name)
+    }
+
+    fn any_may_exist(&self, tables: &[TableName]) -> Result<bool> {
+        let names = joined(tables.iter().map(|table| self.literal(&table.name)), ", ");
+        let select = format!("SELECT count(*) FROM sqlite_schema WHERE name IN ({names})");
+        Ok(self.sql().number(&select, &[])? > 0)
     }
 
     fn working_table(&self, name: &str) -> TableName {

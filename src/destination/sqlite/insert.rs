@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rusqlite::types::ValueRef;
+use rusqlite::ToSql;
+use rusqlite::types::Assign;
 
 use super::types::{has_text_affinity, may_make_numbers};
 use crate::destination::sql::Dialect;
@@ -82,6 +83,7 @@ impl<'a> InsertSink<'a> {
         Ok(sink)
     }
 
+    #[expect(unsafe_code)]
     fn insert(&self, batch: &Batch) -> rusqlite::Result<()> {
         let mut rows = batch.rows();
         let mut left = batch.positions.len();
@@ -93,18 +95,16 @@ impl<'a> InsertSink<'a> {
             while left >= at_once {
                 let mut index = 0;
                 for (cells, position) in rows.by_ref().take(at_once) {
-                    let position = (!self.plan.create).then_some(Cell::Integer(position.0 as i64));
-                    for &cell in cells.iter().chain(&position) {
+                    for cell in cells {
                         index += 1;
-                        statement.raw_bind_parameter(
-                            index,
-                            match cell {
-                                Cell::Integer(value) => ValueRef::Integer(value),
-                                Cell::Float(value) => ValueRef::Real(value),
-                                Cell::Text(span) => ValueRef::Text(batch.str(span).as_bytes()),
-                                _ => ValueRef::Null,
-                            },
-                        )?;
+                        // SAFETY: the batch outlives `statement`, which clears its parameters
+                        // when it is dropped.
+                        let value = unsafe { UncopiedCell::new(batch, cell) };
+                        statement.raw_bind_parameter(index, value)?;
+                    }
+                    if !self.plan.create {
+                        index += 1;
+                        statement.raw_bind_parameter(index, position.0 as i64)?;
                     }
                 }
                 statement.raw_execute()?;
@@ -154,6 +154,38 @@ impl Drop for InsertSink<'_> {
             let _ = self.database.script("ROLLBACK");
         }
         let _ = self.database.script("PRAGMA synchronous = FULL");
+    }
+}
+
+/// A parameter whose text SQLite reads where it is. Copying it costs a fifth of an insert.
+struct UncopiedCell<'a> {
+    batch: &'a Batch,
+    cell: &'a Cell,
+}
+
+#[expect(unsafe_code)]
+impl<'a> UncopiedCell<'a> {
+    /// # Safety
+    ///
+    /// The batch must not change or be dropped while the value is bound to a statement.
+    unsafe fn new(batch: &'a Batch, cell: &'a Cell) -> Self {
+        Self { batch, cell }
+    }
+}
+
+#[expect(unsafe_code)]
+impl ToSql for UncopiedCell<'_> {
+    #[inline]
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+        match *self.cell {
+            Cell::Integer(value) => parameter.assign_int(value),
+            Cell::Float(value) => parameter.assign_real(value),
+            // SAFETY: the caller of `new` keeps the text in place.
+            Cell::Text(span) => unsafe {
+                parameter.assign_text(self.batch.str(span), rusqlite::ffi::SQLITE_STATIC())
+            },
+            _ => parameter.assign_null(),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use super::iceberg::{Iceberg, is_plain, literal};
 use super::types::stored;
 use crate::config::Partition;
+use crate::destination::TableTraits;
 use crate::destination::sql::{Dialect, text};
 use crate::destination::{Catalog, ExistingTable, StoredColumn};
 use crate::model::{Error, LoadId, Result, TableName};
@@ -142,6 +143,10 @@ impl Catalog for Iceberg {
         }
         Ok(Some(ExistingTable {
             columns: rows.into_iter().map(column).collect(),
+            traits: TableTraits {
+                no_side_effects: true,
+                ..TableTraits::default()
+            },
             ..ExistingTable::default()
         }))
     }

@@ -178,7 +178,7 @@ impl Iceberg {
     fn release_staged(&self, load: LoadId, kind: StageKind) -> Result<()> {
         let table = self.staged.borrow_mut().remove(&(load, kind));
         match (self.access, kind) {
-            (Access::Load, StageKind::Primary) => self.working_tables().release(load),
+            (Access::Load, StageKind::Primary) => self.working_tables().release(&[load]),
             (Access::Load, StageKind::Secondary) => Ok(()),
             _ => table.map_or(Ok(()), |table| self.drop_with_files(&table)),
         }

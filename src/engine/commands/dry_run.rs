@@ -18,6 +18,7 @@ use crate::engine::load::history::PredictedHistory;
 use crate::engine::load::job::Job;
 use crate::engine::load::objections::Purpose;
 use crate::engine::load::past_load::PastLoad;
+use crate::engine::load::plan::PlanResult;
 use crate::engine::load::queue::{QueueAction, QueueOptions};
 use crate::engine::load::references::{in_reference_order, with_changed_references};
 use crate::engine::processes::readiness::failed_consumer_reason;
@@ -260,6 +261,10 @@ impl DryRun<'_> {
                 as_read: result.as_read,
             };
             self.history.publish(published, decision.displaces());
+            let PlanResult { plan, made, .. } = result.planned;
+            self.history
+                .tables
+                .extend(made.map(|made| (plan.table, made)));
         }
         Ok(())
     }

@@ -62,6 +62,11 @@ pub trait History {
         &[]
     }
 
+    /// Returns a table's definition as the predicted loads would leave it, if they change it.
+    fn predicted_table(&self, _: &TableName) -> Option<&MadeTable> {
+        None
+    }
+
     /// Returns whether the load is only predicted, so that its table may not exist yet.
     fn is_predicted(&self, id: LoadId) -> bool {
         self.predicted().iter().any(|load| load.record.id() == id)
@@ -143,6 +148,8 @@ pub struct PredictedHistory<'a> {
     published: Vec<PastLoad>,
     /// Each load whose rows would be replaced, with the load that would replace them.
     replacements: HashMap<LoadId, LoadId>,
+    /// The tables that the predicted loads would make or change.
+    pub tables: HashMap<TableName, MadeTable>,
 }
 
 impl<'a> PredictedHistory<'a> {
@@ -152,6 +159,7 @@ impl<'a> PredictedHistory<'a> {
             arrivals: Vec::new(),
             published: Vec::new(),
             replacements: HashMap::new(),
+            tables: HashMap::new(),
         }
     }
 
@@ -207,15 +215,28 @@ impl History for PredictedHistory<'_> {
             .max_by_key(|other| other.arrived.facts.date.map(|date| date.at));
         let last_ids = [newest, series.last()].map(|other| other.map(|other| other.id()));
         let content = record.arrived.content_sha256();
+        let has_same_content = |other: &LoadRecord| {
+            other.load.sha256 == record.load.sha256
+                || (content.is_some() && other.arrived.content_sha256() == content)
+        };
         for other in series {
             if last_ids.contains(&Some(other.id()))
                 || other.arrived.delivery == record.arrived.delivery
-                || other.load.sha256 == record.load.sha256
-                || (content.is_some() && other.arrived.content_sha256() == content)
+                || has_same_content(other)
             {
                 priors.push(other.clone());
             }
         }
+        let is_copy_in_unknown_series = |other: &&LoadRecord| {
+            has_same_content(other)
+                && other.queue == record.queue
+                && other.arrived.facts.has_other_parts(&record.arrived.facts)
+        };
+        priors.extend(
+            self.published_records()
+                .filter(is_copy_in_unknown_series)
+                .cloned(),
+        );
         Ok(self.with_replacements(priors))
     }
 
@@ -281,7 +302,23 @@ impl History for PredictedHistory<'_> {
     }
 
     fn last_of_unknown_series(&self, record: &LoadRecord) -> Result<Option<PastLoad>> {
-        self.ask_recorded(|recorded| recorded.last_of_unknown_series(record))
+        match self
+            .published
+            .iter()
+            .rfind(|it| it.record.queue == record.queue)
+        {
+            Some(last)
+                if last
+                    .record
+                    .arrived
+                    .facts
+                    .has_other_parts(&record.arrived.facts) =>
+            {
+                Ok(Some(last.clone()))
+            }
+            Some(_) => Ok(None),
+            None => self.ask_recorded(|recorded| recorded.last_of_unknown_series(record)),
+        }
     }
 
     fn recent_loads(&self, record: &LoadRecord, limit: u64) -> Result<Vec<RecentLoad>> {
@@ -349,5 +386,9 @@ impl History for PredictedHistory<'_> {
 
     fn predicted(&self) -> &[PastLoad] {
         &self.published
+    }
+
+    fn predicted_table(&self, table: &TableName) -> Option<&MadeTable> {
+        self.tables.get(table)
     }
 }

@@ -32,10 +32,11 @@ impl SourceCounts {
             .map_err(|error| error.at(format_args!("source {name}")))?;
         let matching = |feed: &Contract| {
             let files = &feed.spec.files;
+            let may_be_data = config.data_filter(files);
             let matches = |file: &&ListedFile| {
                 file.is_for(feed, &config.settings)
                     && files.parse_name(&file.path).is_some()
-                    && config.may_be_data(files, &file.path)
+                    && may_be_data(&file.path)
             };
             (
                 feed.name().to_owned(),

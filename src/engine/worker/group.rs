@@ -8,8 +8,8 @@
 use std::cell::Cell;
 
 use crate::archive::Archive;
-use crate::config::Contract;
-use crate::destination::{Change, Plan, Scope};
+use crate::config::{CheckKind, Contract};
+use crate::destination::{Change, ExistingTable, LOAD_ID, Plan, Scope};
 use crate::engine::commit::publish::Findings;
 use crate::engine::commit::record::RecordWriter;
 use crate::engine::commit::undo_retention::UndoRetention;
@@ -29,7 +29,8 @@ use crate::ledger::{
 };
 use crate::model::decision::{Decision, Mode};
 use crate::model::{
-    Batch, Error, Load, Position, ReasonCode, Result, RowChanges, Sink, Status, failpoint,
+    Batch, Error, Load, Position, ReasonCode, Result, RowChanges, Sink, Status, TableName,
+    failpoint,
 };
 use crate::project::Runtime;
 use crate::project::storage::Storage;
@@ -48,6 +49,7 @@ fn allows_groups(runtime: &Runtime, contract: &Contract) -> bool {
     spec.table.mode == Mode::Append
         && spec.table.key.is_empty()
         && !spec.is_consumed()
+        && spec.checks.iter().all(|check| check.kind != CheckKind::Sql)
         && spec
             .columns
             .values()
@@ -59,6 +61,17 @@ fn allows_groups(runtime: &Runtime, contract: &Contract) -> bool {
                 .iter()
                 .any(|name| name == contract.name())
         })
+}
+
+/// Returns whether a table tells each load's rows apart, and cannot tell one statement from many.
+/// A trigger would see the rows of later files, and so would a foreign key to the table itself.
+fn takes_groups(name: &TableName, table: &ExistingTable) -> bool {
+    table.column(LOAD_ID).is_some()
+        && table.traits.no_side_effects
+        && table
+            .referrers
+            .iter()
+            .all(|it| it.table.identity() != name.identity())
 }
 
 /// The loads that are to be published together, with their rows.
@@ -150,7 +163,8 @@ impl<'a> GroupPublisher<'a> {
         let named = contract.table_for(&first.arrived.facts)?;
         let located = destination.locate(&named)?;
         let lock = Committer::new(self.session).lock_table(&first.queue, queue_lock, &located)?;
-        let Some(existing) = destination.describe(&located)? else {
+        let existing = destination.describe(&located)?;
+        let Some(existing) = existing.filter(|table| takes_groups(&located, table)) else {
             return Ok(Vec::new());
         };
         let unrelated = self.ledger.unrelated_loads(&first.queue, candidates)?;
@@ -173,12 +187,14 @@ impl<'a> GroupPublisher<'a> {
         let Err(error) = self.commit(contract, group, &lock) else {
             return Ok(loads);
         };
-        // A commit can succeed and its reply be lost.
-        let recorded = self.ledger.load_record(first.id());
-        if recorded.is_ok_and(|it| it.load.status == Status::Published) {
-            return Ok(loads);
-        }
-        Err(error)
+        // A commit can succeed and its reply be lost. Or another worker has taken the lock, and may
+        // have come to other verdicts. Either way, only the ledger knows.
+        let recorded = loads.iter().filter_map(|load| load.id).map(|id| {
+            let record = self.ledger.load_record(id).ok()?;
+            let load = self.ledger.load_details(record).ok()?;
+            (load.status == Status::Published).then_some(load)
+        });
+        recorded.collect::<Option<_>>().ok_or(error)
     }
 
     /// Returns `None` unless at least two loads can be published together.
@@ -265,7 +281,6 @@ impl<'a> GroupPublisher<'a> {
         let mut found = Findings::new(record.load.clone());
         require(evaluator.admit(job, &decision, &mut found.load)? == Admission::Read)?;
         let mut evaluation = evaluator.open(job, PlanOptions::default())?;
-        require(!evaluation.has_queries())?;
         let mut result = evaluation.read(RowTarget::Memory)?;
         evaluator.judge(job, &decision, &result)?;
         let plan = &result.planned.plan;
@@ -299,11 +314,14 @@ impl<'a> GroupPublisher<'a> {
     fn commit(&self, contract: &Contract, group: Group, lock: &TableLock) -> Result<()> {
         let Group { plan, loads, rows } = group;
         let (destination, count) = (&self.session.destination, rows.positions.len() as u64);
+        let ids: Vec<_> = loads.iter().map(|it| it.reading.record.id()).collect();
         let record = CommitRecord {
             schema: None,
             change: Some(LedgerChange::PublishedGroup(loads)),
         };
         self.ledger.save_contract(contract)?;
+        // A run that was killed may have staged any of them.
+        destination.unstage_all(&ids)?;
         if destination.can_write_in_place(&plan) {
             self.ledger.transaction(|| {
                 write_all(&mut *destination.write_in_place(&plan)?.0, rows)?;

@@ -441,8 +441,13 @@ impl BlockConverter<'_> {
         per_row > 0 && lines.into_iter().all(is_row)
     }
 
-    /// Returns a column's value for a row, which is its `fallback` if the field is empty or absent.
     #[inline(always)]
+    fn is_null(&self, bytes: &[u8]) -> bool {
+        bytes.is_empty() || self.nulls.iter().any(|null| null.as_bytes() == bytes)
+    }
+
+    /// Returns a column's value for a row, which is its `fallback` if the field is empty or absent.
+    #[inline(never)]
     pub(super) fn field_cell(
         &self,
         column: &ColumnConverter,
@@ -451,8 +456,7 @@ impl BlockConverter<'_> {
         row: &mut RowText,
     ) -> Result<Cell, CellError> {
         let span = fields.get(column.field).copied().unwrap_or_default();
-        let bytes = row.bytes(span);
-        if !bytes.is_empty() && !self.nulls.iter().any(|null| null.as_bytes() == bytes) {
+        if !self.is_null(row.bytes(span)) {
             match column.cell(span, plain, row)? {
                 Cell::Null => {}
                 cell => return Ok(cell),
@@ -465,7 +469,7 @@ impl BlockConverter<'_> {
     }
 
     /// Appends a cell for each column. One whose field is bad is null, and gets a fault.
-    #[inline(always)]
+    #[inline(never)]
     fn fill(
         &self,
         (record, fields, fallbacks): (&Record, &[Span], &[Cell]),
@@ -474,12 +478,30 @@ impl BlockConverter<'_> {
         cells: &mut Vec<Cell>,
         faults: &mut Vec<Fault>,
     ) -> Result<(), RowEnd> {
-        for (place, (column, &fallback)) in self.columns.iter().zip(fallbacks).enumerate() {
-            match self.field_cell(column, (fields, fallback), plain, row) {
-                Ok(cell) => cells.push(cell),
+        let start = cells.len();
+        cells.extend_from_slice(fallbacks);
+        for (place, (column, cell)) in self.columns.iter().zip(&mut cells[start..]).enumerate() {
+            let span = fields.get(column.field).copied().unwrap_or_default();
+            let bytes = row.bytes(span);
+            let is_done = if self.is_null(bytes) {
+                column.required.is_none()
+            } else {
+                plain
+                    && column.constraints.is_none()
+                    && column.trusts(bytes)
+                    && column
+                        .parser
+                        .write_fast(bytes, row.onward(span), span, cell)
+                        .is_some()
+            };
+            if is_done {
+                continue;
+            }
+            match self.field_cell(column, (fields, fallbacks[place]), plain, row) {
+                Ok(value) => *cell = value,
                 Err(CellError::NeedsFullScan) => return Err(RowEnd::NeedsFullScan),
                 Err(error) => {
-                    cells.push(Cell::Null);
+                    *cell = Cell::Null;
                     self.add_field_fault((place, error), (record, fields), row, faults);
                 }
             }

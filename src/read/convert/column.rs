@@ -120,16 +120,21 @@ impl ColumnConverter {
         }
     }
 
+    /// Whether the fast path may parse these bytes, since they cannot contradict the sample.
     #[inline(always)]
-    fn parse(&self, span: Span, is_plain: bool, row: &mut RowText) -> Result<Cell, CellError> {
-        let bytes = row.bytes(span);
-        let is_trusted = match self.confidence {
+    pub fn trusts(&self, bytes: &[u8]) -> bool {
+        match self.confidence {
             Confidence::Certain | Confidence::Spelling => true,
             Confidence::Type | Confidence::Scanned => !number::is_code(bytes),
             Confidence::Nothing => false,
-        };
+        }
+    }
+
+    #[inline(always)]
+    fn parse(&self, span: Span, is_plain: bool, row: &mut RowText) -> Result<Cell, CellError> {
+        let bytes = row.bytes(span);
         if is_plain
-            && is_trusted
+            && self.trusts(bytes)
             && let Some(cell) = self.parser.parse_fast(bytes, row.onward(span), span)
         {
             return Ok(cell);

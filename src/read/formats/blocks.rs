@@ -67,7 +67,7 @@ impl<'a> Blocks<'a> {
     }
 
     /// Small enough that a block and its cells stay in a core's cache.
-    pub const USUAL_BYTES: usize = 256 << 10;
+    pub const USUAL_BYTES: usize = 128 << 10;
 
     fn cut(&mut self) -> Result<Block> {
         let mut text = std::mem::take(&mut self.rest);

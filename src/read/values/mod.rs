@@ -98,44 +98,61 @@ impl ValueParser {
     /// and `onward` the bytes from there on, if they are at hand.
     #[inline(always)]
     pub fn parse_fast(&self, text: &[u8], onward: &[u8], span: Span) -> Option<Cell> {
-        let number = || {
-            let decimal = self.convention.marks.decimal;
-            let word = if (1..=8).contains(&text.len()) {
-                onward.first_chunk()
-            } else {
-                None
-            };
-            word.and_then(|word| number::short(u64::from_le_bytes(*word), text.len(), decimal))
-                .or_else(|| number::plain(text, decimal))
-                .filter(|&(units, scale)| units.unsigned_abs() < self.bounds[usize::from(scale)])
-        };
+        let mut cell = Cell::Null;
+        self.write_fast(text, onward, span, &mut cell)?;
+        Some(cell)
+    }
+
+    /// Like `parse_fast`, but writes the value where it is to stay. A cell that is put together
+    /// in one place and then copied stalls the processor, for longer than parsing takes.
+    #[inline(always)]
+    pub fn write_fast(&self, text: &[u8], onward: &[u8], span: Span, to: &mut Cell) -> Option<()> {
         match self.kind {
-            ColumnType::Text(None) => Some(Cell::Text(span)),
-            ColumnType::Text(Some(most)) => {
-                (text.len() <= most as usize).then_some(Cell::Text(span))
+            ColumnType::Text(Some(most)) if text.len() > most as usize => return None,
+            ColumnType::Text(_) => *to = Cell::Text(span),
+            ColumnType::Integer => *to = Cell::Integer(self.fast_number(text, onward)?.0),
+            ColumnType::Decimal(_) => {
+                let (units, scale) = self.fast_number(text, onward)?;
+                *to = Cell::Decimal { units, scale };
             }
-            ColumnType::Integer => number().map(|(units, _)| Cell::Integer(units)),
-            ColumnType::Decimal(_) => number().map(|(units, scale)| Cell::Decimal { units, scale }),
             ColumnType::Float => {
-                number().map(|(units, scale)| Cell::Float(decimal_to_f64(units, scale)))
+                let (units, scale) = self.fast_number(text, onward)?;
+                *to = Cell::Float(decimal_to_f64(units, scale));
             }
             ColumnType::Boolean => match text {
-                b"true" => Some(Cell::Boolean(true)),
-                b"false" => Some(Cell::Boolean(false)),
-                _ => None,
+                b"true" => *to = Cell::Boolean(true),
+                b"false" => *to = Cell::Boolean(false),
+                _ => return None,
             },
-            _ if self.has_formats() => None,
-            ColumnType::Date => datetime::iso_date(text).map(Cell::Date),
-            ColumnType::Time => datetime::iso_time(text).map(Cell::Time),
-            ColumnType::Timestamp => match text.split_at_checked(10)? {
-                (date, [b' ' | b'T', time @ ..]) => Some(Cell::Timestamp(
-                    datetime::iso_date(date)?,
-                    datetime::iso_time(time)?,
-                )),
-                _ => None,
-            },
-            ColumnType::Timestamptz | ColumnType::Json => None,
+            _ if self.has_formats() => return None,
+            ColumnType::Date => *to = Cell::Date(datetime::iso_date(text)?),
+            ColumnType::Time => *to = Cell::Time(datetime::iso_time(text)?),
+            ColumnType::Timestamp => {
+                let (date, [b' ' | b'T', time @ ..]) = text.split_at_checked(10)? else {
+                    return None;
+                };
+                *to = Cell::Timestamp(datetime::iso_date(date)?, datetime::iso_time(time)?);
+            }
+            ColumnType::Timestamptz | ColumnType::Json => return None,
         }
+        Some(())
+    }
+
+    /// Returns the units and the scale of a plainly spelled number that the column holds as it is.
+    #[inline(always)]
+    fn fast_number(&self, text: &[u8], onward: &[u8]) -> Option<(i64, u8)> {
+        let decimal = self.convention.marks.decimal;
+        let short = match onward.first_chunk() {
+            Some(word) if (1..=8).contains(&text.len()) => {
+                number::short(u64::from_le_bytes(*word), text.len(), decimal)
+            }
+            _ => None,
+        };
+        let (units, scale) = match short {
+            Some(number) => number,
+            None => number::plain(text, decimal)?,
+        };
+        (units.unsigned_abs() < self.bounds[usize::from(scale)]).then_some((units, scale))
     }
 
     /// The value of any field. A long decimal's digits are left in `scratch`.

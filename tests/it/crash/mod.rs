@@ -153,7 +153,7 @@ fn the_list_has_every_failpoint() {
         .skip(1)
         .filter_map(|rest| rest.split('"').next());
     let decisions = ["discard.written", "rollback.written", "replay.written"];
-    // The tests of migrations, processes, alerts and exports kill at these failpoints.
+    // The tests of migrations, processes, alerts, exports and rollbacks stop at these failpoints.
     let tested_elsewhere = [
         "ledger.migrated",
         "process.started",
@@ -162,6 +162,7 @@ fn the_list_has_every_failpoint() {
         "process.committed",
         "alert.raised",
         "export.sent",
+        "rollback.started",
     ];
     let listed = FAILPOINTS
         .into_iter()

@@ -185,6 +185,20 @@ fn a_large_upsert_adds_its_new_rows_even_if_the_tables_keys_repeat() {
     );
     site.call("rollback t", 0);
     assert_eq!(counts(), [format!("b|{ROWS}")]);
+    let overlapping = site.send(
+        "b2.csv",
+        file(0, "b").replacen("bb\n", "x\n", 7) + "-1,b\n",
+        "published",
+    );
+    let figures = ["rows_inserted", "rows_updated", "rows_unchanged"].map(|key| &overlapping[key]);
+    assert_eq!(figures, [1, 7, ROWS - 7]);
+    site.call("rollback t", 0);
+
+    // A column that the file lacks keeps its values.
+    site.execute("alter table t add mine int; update t set mine = 1 where id = 9");
+    site.send("b3.csv", file(0, "e"), "published");
+    assert_eq!(site.rows("select id from t where mine = 1"), ["9"]);
+    site.call("rollback t", 0);
 
     // As many rows are updated as the file has, and yet one of the file's is new.
     let index = site.rows("select indexrelid::regclass::text from pg_index where indrelid = 't'::regclass and indisunique");

@@ -23,7 +23,7 @@ use crate::ledger::{
 };
 use crate::model::wording::{count, list};
 use crate::model::{
-    Cause, Error, Load, LoadId, LoadRows, Renames, Report, Result, Status, TableName,
+    Cause, Error, Load, LoadId, LoadRows, Renames, Report, Result, Status, TableName, failpoint,
 };
 use crate::project::Runtime;
 
@@ -66,9 +66,11 @@ pub fn undo_load(
     let session = Session::resume(runtime)?;
     FeedRenamer::new(&session).follow_renames()?;
     let queue = queue_named(&session, name)?;
+    let last_at_start = session.ledger.last_published(&queue)?.map(|it| it.id());
+    failpoint("rollback.started")?;
     with_queue_lock(&session, &queue, |queue_lock, recovered| {
         // Recovery has just finished this same command, which must not now undo another load.
-        if let Some(load) = recovered
+        if let Some(load) = &recovered
             && load.status == Status::RolledBack
             && id.is_none_or(|id| load.id == Some(id))
         {
@@ -77,6 +79,15 @@ pub fn undo_load(
         }
         let rollback = Rollback::new(&session);
         let record = rollback.find_load(name, &queue, id)?;
+        if id.is_none() && recovered.is_none() && last_at_start != Some(record.id()) {
+            let message = format!(
+                "nothing was rolled back: another command changed {name} while this one waited"
+            );
+            return Err(Error::refused(message).with_hint(format!(
+                "its last published load is now {0}, which --load {0} rolls back",
+                record.id()
+            )));
+        }
         rollback.roll_back(record, queue_lock, options.force, decision)
     })
 }

@@ -7,7 +7,7 @@ use crate::model::{Error, Result, Sum};
 use crate::read::partitions::Partitions;
 
 /// Past this, the groups move to a temporary file.
-const BYTES_IN_MEMORY: usize = 2 << 20;
+const BYTES_IN_MEMORY: usize = 1 << 20;
 /// What a group takes in a map, apart from its name.
 const GROUP_BYTES: usize = 64;
 

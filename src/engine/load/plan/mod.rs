@@ -140,7 +140,8 @@ impl<'a> TargetTable<'a> {
 
     /// Returns the columns to read if the contract lists none.
     pub fn known(&self) -> Option<Known> {
-        if let Some(made) = &self.made {
+        let predicted = self.context.history.predicted_table(&self.table);
+        if let Some(made) = predicted.or(self.made.as_ref()) {
             let mut columns = made.columns.clone();
             columns.retain(|it| made.history.is_none() || !stored_form::is_validity(&it.name));
             return Some(Known {

@@ -1,18 +1,12 @@
 //! Damages valid inputs at random. Whatever comes of it, nothing panics and every row is accounted
 //! for.
-//!
-//! `FUZZ_CASES=1000000 cargo test --lib fuzz` is the long run.
-
-use std::io::Cursor;
-use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 
-use super::container::ReadContext;
-use super::{Reader, Request};
+use super::tables::{TYPED, contract, read};
 use crate::config::layout_files::{SchemaIni, read_format_file, read_section};
-use crate::config::{CellRange, Contract, Format, Limits, Pattern};
-use crate::model::{Batch, ColumnType, DeliveredFile, FileDate, HookedSink, Result};
+use crate::config::{CellRange, Format, Pattern};
+use crate::model::ColumnType;
 use crate::write::{FileType, OutputColumn, OutputStyle};
 
 const PIECES: [&str; 32] = [
@@ -50,9 +44,8 @@ const PIECES: [&str; 32] = [
     ":",
 ];
 
-fn cases(usual: usize) -> impl Iterator<Item = Rng> {
-    let wanted = std::env::var("FUZZ_CASES").map_or(usual, |cases| cases.parse().unwrap());
-    (0..wanted as u64).map(Rng::with_seed)
+fn cases(count: u64) -> impl Iterator<Item = Rng> {
+    (0..count).map(Rng::with_seed)
 }
 
 fn damage(rng: &mut Rng, text: &str) -> String {
@@ -72,74 +65,6 @@ fn damage(rng: &mut Rng, text: &str) -> String {
     text
 }
 
-fn contract(keys: &str) -> Contract {
-    Contract::parse(
-        "t",
-        &format!("files.pattern = '*'\ntable.mode = 'replace'\n{keys}"),
-    )
-    .unwrap()
-}
-
-/// The good rows, by line. A `size` past a block's makes it use threads.
-fn read(contract: &Contract, bytes: &[u8], size: u64) -> Result<Vec<(u64, Vec<String>)>> {
-    let files = [DeliveredFile {
-        size,
-        ..DeliveredFile::default()
-    }];
-    let mut rows = Reader::open(
-        Request {
-            spec: &contract.spec,
-            context: &ReadContext::new(Limits::default(), Default::default(), Default::default()),
-            files: &files,
-            open: &|_| Ok(Box::new(Cursor::new(bytes.to_vec()))),
-            file_date: FileDate {
-                at: Default::default(),
-                timed: false,
-            },
-            loaded_at: Default::default(),
-        },
-        None,
-        Default::default(),
-    )
-    .and_then(|mut reading| {
-        loop {
-            let rows = Arc::new(Mutex::new(Vec::new()));
-            let seen = rows.clone();
-            let tap = move |batch: &mut Batch| {
-                let spelled = batch.rows().map(|(cells, at)| {
-                    (
-                        at.line(),
-                        cells
-                            .iter()
-                            .map(|cell| batch.cell_text(*cell))
-                            .collect::<Vec<_>>(),
-                    )
-                });
-                seen.lock().unwrap().extend(spelled);
-            };
-            if let Some(summary) = reading.pass(
-                &reading.columns(),
-                &mut HookedSink {
-                    tap: Some(Arc::new(tap)),
-                    sink: &mut (),
-                },
-                &mut |_| Ok(()),
-            )? {
-                let rows = std::mem::take(&mut *rows.lock().unwrap());
-                assert_eq!(
-                    summary.rows_read,
-                    rows.len() as u64 + summary.rows_dropped + summary.rows_rejected
-                );
-                return Ok(rows);
-            }
-        }
-    })?;
-    rows.sort();
-    Ok(rows)
-}
-
-const TYPED: &str =
-    "columns = { id = 'integer', kg = 'decimal(9,2)', at = 'timestamp', note = 'text' }";
 const DELIMITED: &str = "Title\n\nid,kg,at,note\n\
     1,\"1,234.50\",25/06/2024 9:30 PM,\"a\nb\"\n2,(3e1),4 Jun 2024,x\n3,12-,20240604,\nEND\n";
 

@@ -126,6 +126,24 @@ pub fn rollback(harness: &Harness, database: Database, divisor: usize) -> Measur
     harness.loadgate(&["rollback", "sales"])
 }
 
+/// Rolls back an upsert of 100 rows on PostgreSQL, in a table with this many columns.
+pub fn wide_rollback(harness: &Harness, columns: usize) -> Measurement {
+    harness.reset(Postgres, UPSERT);
+    let contract = "files.pattern = '*.csv'\ntable = { mode = 'upsert', key = 'c0' }";
+    fs_err::write(harness.project().join("feeds/sales.toml"), contract).unwrap();
+    for letter in ["a", "b"] {
+        let header: Vec<_> = (0..columns).map(|number| format!("c{number}")).collect();
+        let values = format!(",{letter}").repeat(columns - 1);
+        let rows: String = (0..100).map(|id| format!("{id}{values}\n")).collect();
+        let file = format!("{letter}.csv");
+        let text = format!("{}\n{rows}", header.join(","));
+        fs_err::write(harness.project().join(&file), text).unwrap();
+        harness.load(&file);
+    }
+    harness.flush(Postgres);
+    harness.loadgate(&["rollback", "sales"])
+}
+
 /// Replaces a table, with a check that compares as many groups as there are rows.
 pub fn many_groups(harness: &Harness) -> Measurement {
     let check = "[[checks]]\nkind = 'rows'\nby = 'order_id'\nmax_change = '10%'";

@@ -8,7 +8,7 @@ use crate::harness::Database::{self, Duckdb, Mariadb, Mysql, Postgres, Sqlite, T
 use crate::harness::{Harness, Measurement, measure, table_definition};
 use crate::modelling;
 use crate::sales::COLUMNS;
-use crate::{mysql, service, trino};
+use crate::{floors, mysql, service, trino};
 
 type JobFn = fn(&Harness) -> Measurement;
 
@@ -281,6 +281,24 @@ pub fn all() -> Vec<Job> {
             "with 100 feeds",
             |harness| everyday::idle_feeds(harness, 100),
         ),
+        versus(
+            "rollback-wide",
+            |harness| everyday::wide_rollback(harness, 1499),
+            "with 150 columns",
+            |harness| everyday::wide_rollback(harness, 150),
+        ),
+        versus(
+            "floor-first-postgres",
+            floors::binary_copy,
+            "psql \\copy",
+            copy,
+        ),
+        versus(
+            "floor-replace-postgres",
+            floors::delete_and_binary_copy,
+            "\\copy, DELETE, INSERT",
+            copy_over,
+        ),
         job("many-groups", everyday::many_groups, None),
         versus(
             "workbook",
@@ -430,7 +448,7 @@ fn copy_into(table: &str, file: &str) -> String {
     format!("\\copy {table} from '{file}' csv header")
 }
 
-fn copy(harness: &Harness) -> Measurement {
+pub fn copy(harness: &Harness) -> Measurement {
     let copy = copy_into("sales", &harness.sales(1));
     harness.reset(Postgres, REPLACE);
     harness.psql(&[&table_definition(), &copy])

@@ -1,6 +1,7 @@
 //! The benchmark that `scripts/bench` runs. It alternates loadgate with a peer, and prints medians.
 
 mod everyday;
+mod floors;
 mod harness;
 mod jobs;
 mod modelling;

@@ -21,7 +21,7 @@ pub enum TokenCommand {
         /// Let it also upload, run, approve, discard, retry and roll back
         #[arg(long, group = "role")]
         operator: bool,
-        /// Let it also use the pages, and edit contracts there
+        /// Let it also edit contracts and sources on the pages
         #[arg(long, group = "role")]
         admin: bool,
     },

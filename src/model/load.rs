@@ -248,7 +248,7 @@ impl Load {
     pub(crate) fn describe_what_is_left_out(&self) -> String {
         let mut text = String::new();
         if self.has_objection(ReasonCode::CheckFailed) {
-            text += ". No row is left out for failing a check";
+            text += ". It loads the rows although a check failed";
         }
         if self.rows_rejected > 0 {
             text += &format!(

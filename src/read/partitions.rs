@@ -84,6 +84,15 @@ impl Partitions {
         Ok(())
     }
 
+    /// Moves every record to the temporary file, and frees the buffers.
+    pub fn release_memory(&mut self) -> Result<()> {
+        self.spill()?;
+        for partition in &mut self.partitions {
+            partition.records = Vec::new();
+        }
+        Ok(())
+    }
+
     /// Replaces `bytes` with all the records of one partition.
     pub fn read_whole(&mut self, partition: usize, bytes: &mut Vec<u8>) -> Result<()> {
         let Partition { spilled, records } = &self.partitions[partition];

@@ -189,7 +189,10 @@ fn an_approval_says_what_it_will_do_and_what_it_did() {
     assert_eq!([&held["rows_inserted"], &held["rows_deleted"]], [2, 3]);
     mentions(
         site.call("show 2", 0).stdout,
-        &["adds 2 rows to t and removes 3 rows", "No row is left out"],
+        &[
+            "adds 2 rows to t and removes 3 rows",
+            "although a check failed",
+        ],
     );
     mentions(
         site.call("approve 2 --reason fine", 0).stdout,

@@ -1,5 +1,8 @@
 //! Runs the built program as a user would. All the tests share one binary, since linking is slow.
 
+// The tests use signals, a POSIX shell and Unix servers.
+#![cfg(unix)]
+
 #[macro_use]
 mod support;
 

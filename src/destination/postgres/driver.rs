@@ -24,6 +24,9 @@ pub const TEMPORARY_SCHEMA: &str = "pg_temp";
 /// waits only this long at a time, and then lets the readers pass for twice as long.
 const SHORT_WAIT: Duration = Duration::from_millis(100);
 
+/// Autovacuum gives way to a lock that has waited for `deadlock_timeout`, a second by default.
+const WAIT_FOR_AUTOVACUUM: Duration = Duration::from_millis(1500);
+
 pub struct PostgresDriver {
     pub database: Rc<Postgres>,
     /// The value of `schema` under `[destination]`.
@@ -55,9 +58,9 @@ impl PostgresDriver {
         Ok(Box::new(CopySink::start(&self.database, job)?))
     }
 
-    /// Runs a statement that waits no longer than [`SHORT_WAIT`] for a lock.
-    fn run_with_short_wait(&self, statement: &str) -> Result<()> {
-        let short = SHORT_WAIT.as_millis();
+    /// Runs a statement that waits no longer than `wait` for a lock.
+    fn run_with_wait(&self, statement: &str, wait: Duration) -> Result<()> {
+        let short = wait.as_millis();
         let usual = self.lock_timeout_millis;
         let script = format!(
             "SET LOCAL lock_timeout = {short}; {statement}; SET LOCAL lock_timeout = {usual}"
@@ -295,7 +298,7 @@ impl Driver for PostgresDriver {
             SqlState::LOCK_NOT_AVAILABLE,
             SqlState::DEPENDENT_OBJECTS_STILL_EXIST,
         ];
-        match self.run_with_short_wait(&format!("DROP TABLE IF EXISTS {table}")) {
+        match self.run_with_wait(&format!("DROP TABLE IF EXISTS {table}"), SHORT_WAIT) {
             Err(_) if in_use.iter().any(|state| self.database.failed_with(state)) => Ok(false),
             dropped => dropped.map(|()| true),
         }
@@ -309,7 +312,7 @@ impl Driver for PostgresDriver {
     fn alter(&self, statement: &str) -> Result<()> {
         let began = Instant::now();
         loop {
-            match self.run_with_short_wait(statement) {
+            match self.run_with_wait(statement, SHORT_WAIT) {
                 Err(_)
                     if self.database.failed_with(&SqlState::LOCK_NOT_AVAILABLE)
                         && began.elapsed().as_millis() < self.lock_timeout_millis =>
@@ -368,8 +371,8 @@ impl Driver for PostgresDriver {
     }
 
     fn try_lock(&self, table: &str) -> Result<bool> {
-        let lock = format!("LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE NOWAIT");
-        match self.sql().transaction(|| self.sql().script(&lock)) {
+        let lock = format!("LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE");
+        match self.run_with_wait(&lock, WAIT_FOR_AUTOVACUUM) {
             Err(_) if self.database.failed_with(&SqlState::LOCK_NOT_AVAILABLE) => Ok(false),
             locked => locked.map(|()| true),
         }

@@ -128,7 +128,7 @@ pub trait Driver: Dialect {
         Ok(())
     }
 
-    /// Locks a table against other writers, unless that means waiting. Returns whether it did.
+    /// Locks a table against other writers, unless that means a long wait. Returns whether it did.
     fn try_lock(&self, _table: &str) -> Result<bool> {
         Ok(false)
     }

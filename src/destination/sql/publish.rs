@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use super::dialect::Clauses;
 use super::driver::{Driver, JoinKind, OwnTransactions};
 use super::key_index::drop_key_index;
-use super::merge::MergeStrategy;
+use super::merge::LargeMerge;
 use super::text::{add_column, joined, load_list, name_list, rename_column};
 use super::text::{is_deletion, is_unchanged};
 use super::undo::UNCHANGED;
@@ -31,7 +31,7 @@ pub struct PlanRunner<'a> {
     pub staged_table: TableName,
     /// The table whose values say which rows are in a [`Scope::By`].
     pub scope_source: String,
-    pub strategy: MergeStrategy,
+    pub large_merge: Option<LargeMerge>,
 }
 
 pub struct Written {
@@ -50,7 +50,7 @@ impl<'a> PlanRunner<'a> {
             scope_source: staged.clone(),
             staged,
             staged_table,
-            strategy: MergeStrategy::Update,
+            large_merge: None,
         }
     }
 
@@ -62,7 +62,7 @@ impl<'a> PlanRunner<'a> {
             self.index_key()?;
             return Ok(self.effect_of_creating(rows));
         }
-        self.strategy = self.begin_merge(rows)?;
+        self.large_merge = self.begin_large_merge(rows)?;
         let removed = self.remove_replaced_rows()?;
         self.check_keys_are_new()?;
         let unchanged = self.count_unchanged()?;
@@ -76,11 +76,9 @@ impl<'a> PlanRunner<'a> {
         if inserted + updated < rows {
             return Err(self.missing_rows_error(inserted + updated, rows)?);
         }
-        let reinserted = match self.strategy {
-            MergeStrategy::DeleteAndInsert => self.count(&self.overwritten_rows("1 = 0"))?,
-            _ => 0,
-        };
-        self.end_merge()?;
+        if self.large_merge.is_some() {
+            self.driver.end_large_merge()?;
+        }
         self.check_values_are_kept()?;
         self.index_key()?;
         // A commit of its own may yet fail, and hold the load. Its staged table is listed anyway.
@@ -88,8 +86,8 @@ impl<'a> PlanRunner<'a> {
             drop_or_list(self.driver, &self.staged_table, plan.load)?;
         }
         Ok(RowChanges {
-            inserted: inserted.saturating_sub(reinserted),
-            updated: (updated + reinserted).saturating_sub(unchanged),
+            inserted,
+            updated: updated.saturating_sub(unchanged),
             unchanged,
             ..removed
         })
@@ -371,11 +369,10 @@ impl<'a> PlanRunner<'a> {
             wanted += &format!(" AND NOT ({})", is_deletion(plan));
         }
         let mut updated = 0;
-        if plan.merge && self.strategy != MergeStrategy::DeleteAndInsert {
+        if plan.merge {
             updated = self.update_matched(&wanted)?;
             // The key is unique on both sides, so no staged row is left.
-            if matches!(self.strategy, MergeStrategy::UpdateByIndex { rows, .. } if rows == updated)
-            {
+            if self.large_merge.is_some_and(|it| it.staged_rows == updated) {
                 return Ok(Written {
                     inserted: 0,
                     updated,

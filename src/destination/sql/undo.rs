@@ -2,7 +2,6 @@
 
 use super::driver::Driver;
 use super::key_index::{check_key_is_unique, create_key_index, drop_key_index};
-use super::merge::MergeStrategy;
 use super::publish::PlanRunner;
 use super::text::is_unchanged;
 use super::text::{joined, name_list};
@@ -77,23 +76,14 @@ impl PlanRunner<'_> {
         if plan.merge && plan.scope == Scope::Nothing {
             columns += &format!(", ({}) AS {UNCHANGED}", is_unchanged(driver, plan));
         }
-        let selects = match self.strategy {
-            MergeStrategy::DeleteAndInsert => vec![format!(
-                "WITH deleted AS (DELETE FROM {} AS t USING {} AS s WHERE {} RETURNING {columns}) \
-                SELECT * FROM deleted",
-                self.table,
-                self.staged,
-                self.same_key()
-            )],
-            _ => self.select_overwritten(&columns, in_scope),
-        };
+        let selects = self.select_overwritten(&columns, in_scope);
         if selects.is_empty() {
             return Ok(());
         }
         // Without the lock, another session's change between the copy and the update is lost. This
         // table is made last, since making a table may end the transaction, and so the lock.
         let lock_rows = match plan.scope {
-            Scope::Nothing if self.strategy.is_table_locked() => "",
+            Scope::Nothing if self.large_merge.is_some_and(|it| it.is_table_locked) => "",
             Scope::Nothing => driver.clauses().lock_rows.unwrap_or(""),
             _ => "",
         };

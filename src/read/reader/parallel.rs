@@ -35,7 +35,7 @@ pub fn map_in_order<T, U: Send>(
     }
     let items = Mutex::new(items);
     std::thread::scope(|scope| {
-        let (queue, columns) = bounded(*WORKERS * 2 + 2);
+        let (queue, columns) = bounded(*WORKERS * 2 + 1);
         for _ in 0..*WORKERS {
             let queue = queue.clone();
             let items = &items;

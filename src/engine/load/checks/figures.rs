@@ -7,7 +7,7 @@ use crate::model::{Error, Result, Sum};
 use crate::read::partitions::Partitions;
 
 /// Past this, the groups move to a temporary file.
-const BYTES_IN_MEMORY: usize = 1 << 20;
+const BYTES_IN_MEMORY: usize = 512 << 10;
 /// What a group takes in a map, apart from its name.
 const GROUP_BYTES: usize = 64;
 
@@ -64,6 +64,16 @@ impl Figures {
             self.spill()?;
         }
         Ok(())
+    }
+
+    /// Call it after the last [`Self::add`]. Groups that do not fit in memory then take none.
+    pub fn finish(&mut self) -> Result<()> {
+        if self.in_memory().is_some() {
+            return Ok(());
+        }
+        self.spill()?;
+        self.sums = Sums::default();
+        self.spilled.release_memory()
     }
 
     /// Returns every group, unless there are too many to hold.

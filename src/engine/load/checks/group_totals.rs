@@ -234,6 +234,7 @@ impl Accumulator {
         if self.by.is_empty() {
             figures.add(Sums::from_iter([("".into(), Sum::default())]))?;
         }
+        figures.finish()?;
         Ok(figures)
     }
 }

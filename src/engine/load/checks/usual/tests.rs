@@ -1,5 +1,5 @@
 //! Measures the check on generated feeds: how many faults it catches, and how many ordinary days it
-//! holds. `docs/checks.md` has the figures, which this prints with `--nocapture`.
+//! holds. `docs/usual.md` has the figures, which this prints with `--nocapture`.
 
 use std::collections::BTreeMap;
 

@@ -42,6 +42,7 @@ mod scenario;
 mod separate;
 mod trino;
 mod versions;
+mod writes;
 
 use std::os::unix::process::ExitStatusExt;
 use std::time::Instant;
@@ -122,11 +123,9 @@ fn with_commit_failpoints<'a>(site: &Site, failpoints: &[&'a str]) -> Vec<&'a st
 }
 
 fn kills_and_seed(kills: u64, seed: u64) -> (u64, u64) {
-    let setting =
-        |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let kills = setting("CRASH_KILLS", kills);
     let seed = setting("CRASH_SEED", seed);
-    println!("{kills} kills from seed {seed}");
+    println!("seed {seed}");
     (kills, seed)
 }
 
@@ -226,10 +225,10 @@ fn racing_runs_load_each_file_once(destination: Destination) {
 
 /// `scripts/crash-test` runs this with many more kills.
 fn random_kills_lose_and_double_nothing(destination: Destination) {
-    let (kills, seed) = kills_and_seed(64, 4);
+    let (kills, seed) = kills_and_seed(48, 4);
     in_every_mode(destination, seed, |scenario| {
         let failpoints = with_commit_failpoints(scenario.site, &FAILPOINTS);
-        kill_at_random(scenario, kills.div_ceil(8), &failpoints)
+        kill_at_random(scenario, kills.div_ceil(MODES.len() as u64), &failpoints)
     });
 }
 

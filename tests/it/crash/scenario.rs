@@ -156,6 +156,10 @@ impl<'a> Scenario<'a> {
         child.wait_with_output().unwrap().status.signal().is_some()
     }
 
+    pub fn is_table_new(&self) -> bool {
+        self.stored_rows() == format_rows(&self.table)
+    }
+
     #[track_caller]
     pub fn assert_table_is_old_or_new(&self) {
         let stored_rows = self.stored_rows();

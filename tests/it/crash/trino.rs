@@ -39,9 +39,9 @@ fn a_kill_at_any_failpoint_loses_and_doubles_nothing() {
 #[test]
 #[ignore = "needs Trino; scripts/test runs it"]
 fn random_kills_lose_and_double_nothing() {
-    let (kills, seed) = kills_and_seed(60, 4);
+    let (kills, seed) = kills_and_seed(18, 4);
     in_every_mode(Destination::Trino, seed, |scenario| {
-        kill_at_random(scenario, kills.div_ceil(20), &FAILPOINTS)
+        kill_at_random(scenario, kills.div_ceil(6), &FAILPOINTS)
     });
 }
 

@@ -78,3 +78,8 @@ pub fn files_below(root: &Path) -> Vec<String> {
         .map(|path| path.strip_prefix(root).unwrap().display().to_string())
         .collect()
 }
+
+/// Returns the number in an environment variable, by which a script makes a test run for longer.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}

@@ -17,6 +17,7 @@ mod trino;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 use std::time::SystemTime;
 
 use serde_json::Value;
@@ -101,6 +102,8 @@ macro_rules! on_every_destination {
 pub struct Site {
     folder: tempfile::TempDir,
     pub database: Database,
+    /// The loadgate that its commands run.
+    pub program: Mutex<PathBuf>,
 }
 
 impl Site {
@@ -110,6 +113,7 @@ impl Site {
         Self {
             database: Database::Sqlite(folder.path().join("warehouse.db")),
             folder,
+            program: Mutex::new(env!("CARGO_BIN_EXE_loadgate").into()),
         }
     }
 
@@ -308,7 +312,6 @@ impl Site {
             .unwrap();
     }
 
-    /// Returns a loadgate command that runs in the project's folder. `args` is split at spaces.
     /// Runs another program in the project's folder, and returns what it prints.
     #[track_caller]
     pub fn tool(&self, command: &str) -> Vec<u8> {
@@ -323,8 +326,9 @@ impl Site {
         output.stdout
     }
 
+    /// Returns a loadgate command that runs in the project's folder. `args` is split at spaces.
     pub fn command(&self, args: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_loadgate"));
+        let mut command = Command::new(&*self.program.lock().unwrap());
         command
             .args(args.split_whitespace())
             .current_dir(self.folder.path())

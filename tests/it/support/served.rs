@@ -149,8 +149,12 @@ impl Served<'_> {
         self.child.take().unwrap().wait().unwrap().code()
     }
 
+    pub fn process_id(&self) -> u32 {
+        self.child.as_ref().unwrap().id()
+    }
+
     pub fn signal(&self, name: &str) {
-        let id = self.child.as_ref().unwrap().id();
+        let id = self.process_id();
         Ran::of(Command::new("sh").args(["-c", &format!("kill -{name} {id}")])).exits(0);
     }
 

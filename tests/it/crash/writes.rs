@@ -2,6 +2,7 @@
 //! the program at each, as a power cut does. strace injects the faults.
 
 use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::scenario::{MODES, Scenario};
 use super::{Destination, in_every_mode};
@@ -58,11 +59,11 @@ fn run_with_fault(scenario: &Scenario, (calls, fault): (&str, &str), number: u64
 /// The modes share the calls among them, unless `scripts/crash-test` has each fail them all.
 fn a_fault_at_any_write_or_sync_loses_and_doubles_nothing(destination: Destination) {
     let step = setting("CRASH_STEP", 2 * MODES.len() as u64);
+    let faults = AtomicU64::new(0);
     in_every_mode(destination, 9, |mut scenario| {
         let place = MODES.iter().position(|it| *it == scenario.mode).unwrap() as u64;
         scenario.deliver(true);
         scenario.assert_recovers("a first load");
-        let mut faults = 0;
         for fault in FAULTS {
             for number in (1 + place % step..).step_by(step as usize) {
                 scenario.deliver(true);
@@ -71,10 +72,11 @@ fn a_fault_at_any_write_or_sync_loses_and_doubles_nothing(destination: Destinati
                 if !was_injected {
                     break;
                 }
-                faults += 1;
+                faults.fetch_add(1, Ordering::Relaxed);
             }
         }
-        assert!(faults > 0);
-        println!("{faults} faults in {}", scenario.mode);
     });
+    let faults = faults.into_inner();
+    assert!(faults > 10);
+    println!("{faults} faults");
 }

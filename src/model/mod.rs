@@ -1,4 +1,5 @@
-//! Values, loads, statuses, and the decision of what becomes of a file. No I/O.
+//! Plain values that the other modules share, such as cells, loads, reports and errors, and the
+//! decision of what becomes of a file. Nothing here opens a file or a connection.
 
 mod alert;
 mod batch;
@@ -20,6 +21,7 @@ mod overview;
 mod profile;
 pub mod protocol;
 mod reason;
+mod renames;
 mod report;
 mod row_changes;
 mod sink;
@@ -46,9 +48,10 @@ pub use overview::{FeedState, FeedStatus, Overview, ProcessState, ProcessStatus,
 pub use profile::{ColumnProfile, Profile};
 pub use protocol::Waiting;
 pub use reason::{Objection, ReasonCode};
+pub use renames::Renames;
 pub use report::{Late, ProcessRun, Pruned, Report};
 pub use row_changes::RowChanges;
 pub use sink::{BatchHook, HookedSink, Sink};
 pub use sum::{Sum, plain_digits};
 pub use test_report::{ChangedVerdict, TestReport};
-pub use undo::{LoadRows, Renames, Snapshots, Undo};
+pub use undo::{LoadRows, Snapshots, Undo};

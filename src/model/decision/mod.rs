@@ -4,6 +4,11 @@
 //! Every command calls [`decide`] before reading a file. It calls it again inside the publishing
 //! transaction, where no other command can make the answer out of date.
 
+mod duplicates;
+mod objections;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeSet;
 
 use jiff::civil::{Date, DateTime};
@@ -11,7 +16,11 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DeliveredFile, LoadId, Objection, ReasonCode, Status};
+use self::duplicates::duplicate_reason;
+use self::objections::{
+    counted_twice, from_older_mail, from_the_future, out_of_order, resent, twice_in_one_mail,
+};
+use super::{DeliveredFile, LoadId, Objection, Status};
 
 /// How a file's rows meet those already in the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -217,7 +226,7 @@ impl Decision {
 /// content or delivery, the published one with the latest name date, and the one that was published
 /// last. Others make no difference.
 pub fn decide(arrival: &Arrival, policy: &Policy, history: &[Prior]) -> Decision {
-    if let Some(reason) = duplicate(arrival, policy, history) {
+    if let Some(reason) = duplicate_reason(arrival, policy, history) {
         return Decision::Duplicate { reason };
     }
     let delivery = &arrival.identity.delivery;
@@ -295,220 +304,3 @@ fn is_newer(prior: &Prior, arrival: &Arrival) -> bool {
         _ => arrival.recovered && theirs.archived_at > ours.archived_at,
     }
 }
-
-/// Returns the reason to skip the arrival, if its content has been dealt with before.
-fn duplicate(arrival: &Arrival, policy: &Policy, history: &[Prior]) -> Option<String> {
-    if arrival.again {
-        return None;
-    }
-    let Identity {
-        delivery,
-        name_date,
-        ..
-    } = &arrival.identity;
-    let has_same_content = |prior: &&Prior| {
-        prior.identity.has_content_of(&arrival.identity)
-            && (!policy.loads_member_names || prior.identity.has_members_of(&arrival.identity))
-    };
-    let same_content = || history.iter().filter(has_same_content);
-    let same_delivery = || same_content().filter(|prior| prior.identity.delivery == *delivery);
-    let was_decided_on = |prior: &&Prior| prior.status != Status::Skipped;
-    let is_restored =
-        |prior: &&Prior| prior.replaced_by.is_some() && is_restored(arrival, prior, history);
-    // What was last done with this content counts: as this delivery, else under any other name.
-    let current = same_delivery().find(|prior| prior.is_current_version_of(delivery));
-    let original = match current.or_else(|| same_delivery().find(is_restored)) {
-        Some(original) => original,
-        None => match same_delivery()
-            .filter(was_decided_on)
-            .max_by_key(|prior| prior.id)
-        {
-            Some(displaced) if displaced.status == Status::Published => return None,
-            Some(dismissed) => dismissed,
-            None if name_date.is_some() => return None,
-            None => same_content()
-                .filter(was_decided_on)
-                .max_by_key(|prior| prior.id)?,
-        },
-    };
-    // A member's name can be a column's value, and loading the table's own rows again does no harm.
-    let is_in_table_now = policy.mode == Mode::Replace
-        && !policy.every_file_counts
-        && published(history).map(|prior| prior.id).max() == Some(original.id);
-    if is_in_table_now && !original.identity.has_members_of(&arrival.identity) {
-        return None;
-    }
-    let remark = match (original.status, original.replaced_by) {
-        (Status::Discarded, _) => ", which was discarded".to_owned(),
-        (Status::RolledBack, _) => ", which was rolled back".to_owned(),
-        (_, Some(later)) => format!(", which load {later} has replaced"),
-        _ => String::new(),
-    };
-    Some(format!(
-        "duplicate of load {}{remark}; `loadgate load --again` loads it anyway",
-        original.id
-    ))
-}
-
-/// Returns whether the content of a replaced load came back with a restored or copied folder, and
-/// not from its sender.
-fn is_restored(arrival: &Arrival, replaced: &Prior, history: &[Prior]) -> bool {
-    let timestamps = |identity: &Identity| -> Vec<_> {
-        identity
-            .files
-            .iter()
-            .map(|file| (file.path.clone(), file.modified))
-            .collect()
-    };
-    let replacement = history
-        .iter()
-        .find(|prior| Some(prior.id) == replaced.replaced_by);
-    // Some senders give every version the same time stamp, which then says nothing.
-    let are_timestamps_fixed = replacement.is_some_and(|later| {
-        later
-            .identity
-            .files
-            .iter()
-            .all(|file| file.modified.is_some())
-            && timestamps(&later.identity) == timestamps(&replaced.identity)
-    });
-
-    (arrival.identity.has_timestamps_of(&replaced.identity) && !are_timestamps_fixed)
-        || arrival.came_with_another_version
-}
-
-fn from_the_future(arrival: &Arrival, policy: &Policy) -> Option<Objection> {
-    let date = arrival.identity.name_date?.date();
-    if date <= policy.today.tomorrow().ok()? {
-        return None;
-    }
-    let message = format!("the date in its name, {date}, is beyond tomorrow");
-    Some(Objection::new(ReasonCode::FutureDate, message))
-}
-
-fn out_of_order(arrival: &Arrival, policy: &Policy, newer: Option<&Prior>) -> Option<Objection> {
-    let newer = newer.map(|prior| prior.id);
-    let (id, message) = match (policy.mode, newer, arrival.displaces_newer) {
-        (_, Some(id), _) if policy.every_file_counts => (
-            id,
-            format!("it is older than load {id}, so it would be consumed out of order"),
-        ),
-        (Mode::Upsert, Some(id), _) => (
-            id,
-            format!(
-                "it is older than load {id}, whose rows it could overwrite; to keep those, \
-                 roll back the later loads first, and `retry` them afterwards"
-            ),
-        ),
-        (Mode::ReplaceBy, _, Some(id)) => (
-            id,
-            format!("it would replace rows of load {id}, which is newer"),
-        ),
-        (Mode::ReplaceBy, Some(id), _) if arrival.recovered => (
-            id,
-            format!("it is older than load {id}, whose rows it could replace"),
-        ),
-        _ => return None,
-    };
-    Some(Objection::new(ReasonCode::OutOfOrder, message).about(id))
-}
-
-/// Objects to a mail that is older than a published one, where the files' names do not give their
-/// order. It is held and not superseded, because a mail's time may be wrong.
-fn from_older_mail(arrival: &Arrival, policy: &Policy, history: &[Prior]) -> Option<Objection> {
-    let ours = &arrival.identity;
-    let mail = ours.mail.as_ref()?;
-    let only_versions_matter =
-        matches!(policy.mode, Mode::Append | Mode::History) && !policy.every_file_counts;
-    let is_later = |prior: &&Prior| {
-        let theirs = &prior.identity;
-        prior.replaced_by.is_none()
-            && theirs.name_date == ours.name_date
-            && (theirs.delivery == ours.delivery || !only_versions_matter)
-            && matches!(&theirs.mail, Some(other) if other.is_later_than(mail))
-    };
-    let id = published(history)
-        .filter(is_later)
-        .map(|prior| prior.id)
-        .max()?;
-    let message = format!(
-        "its mail, of {}, is older than the last with the content of load {id}; discard it \
-         unless its rows are the newer ones",
-        mail.time?
-    );
-    Some(Objection::new(ReasonCode::OutOfOrder, message).about(id))
-}
-
-/// Objects to a version that would replace another from its own mail, which it cannot be a
-/// correction of.
-fn twice_in_one_mail(arrival: &Arrival, versions: &[&Prior]) -> Option<Objection> {
-    let mail = arrival.identity.mail.as_ref()?;
-    let Prior { id, file, .. } = versions
-        .iter()
-        .find(|version| matches!(&version.identity.mail, Some(other) if other.id == mail.id))?;
-    let message = format!(
-        "it would take the place of load {id} ({file}), another attachment of the same mail; \
-         approve it only if it is the right one of the two"
-    );
-    Some(Objection::new(ReasonCode::NewVersion, message).about(id))
-}
-
-fn counted_twice(arrival: &Arrival, history: &[Prior]) -> Option<Objection> {
-    if arrival.again {
-        return None;
-    }
-    let ours = &arrival.identity;
-    let under_another_date = published(history)
-        .filter(|prior| {
-            prior.identity.has_content_of(ours) && prior.identity.delivery != ours.delivery
-        })
-        .filter(|prior| prior.replaced_by.is_none() && prior.rows > 0)
-        .map(|prior| prior.id)
-        .min();
-    let (id, message) = match (under_another_date, arrival.already_in_table) {
-        (Some(id), _) => (
-            id,
-            format!("it has the content of load {id} under a new date"),
-        ),
-        (_, Some(id)) => (
-            id,
-            format!("load {id}, from outside this feed, put the same content in the table"),
-        ),
-        _ => return None,
-    };
-    let message = format!("{message}, so its rows would count twice");
-    Some(Objection::new(ReasonCode::RepeatedContent, message).about(id))
-}
-
-fn resent(arrival: &Arrival, policy: &Policy, versions: &[&Prior]) -> Option<Objection> {
-    let earlier = versions.last()?;
-    match (policy.on_resend, arrival.grown_from) {
-        (OnResend::Replace, _) | (OnResend::Append, None) => None,
-        (_, Some(grown_from)) => {
-            let message = format!(
-                "it is load {grown_from} with more at the end, so appending it would repeat rows; \
-                 on_resend = \"replace\" under [files] loads it in that one's place"
-            );
-            Some(Objection::new(ReasonCode::GrownFile, message).about(grown_from))
-        }
-        // `--again` is a person's decision to load the same content.
-        (OnResend::Hold, None)
-            if arrival.again && earlier.identity.has_content_of(&arrival.identity) =>
-        {
-            None
-        }
-        (OnResend::Hold, None) => {
-            let message = format!(
-                "it is a new version of load {} ({}); set on_resend under [files] to \"append\" \
-                 if each such file has new rows, or to \"replace\" if it is a correction, which \
-                 removes that load's rows. If the two are different files of one \
-                 date, tell them apart with a {{part}} in the pattern",
-                earlier.id, earlier.file
-            );
-            Some(Objection::new(ReasonCode::NewVersion, message).about(earlier.id))
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests;

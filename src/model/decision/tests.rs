@@ -4,6 +4,7 @@ use jiff::civil::date;
 use proptest::prelude::*;
 
 use super::*;
+use crate::model::ReasonCode;
 
 const MODES: [Mode; 4] = [Mode::Replace, Mode::Append, Mode::Upsert, Mode::ReplaceBy];
 const RESENDS: [OnResend; 3] = [OnResend::Hold, OnResend::Replace, OnResend::Append];

@@ -5,6 +5,7 @@
 //! so a cut archive is refused before any row is staged, and no member's name is ever a path.
 
 mod compression;
+mod context;
 mod keys;
 mod openpgp;
 mod seven_zip;
@@ -15,20 +16,18 @@ mod unpacker;
 mod workbook;
 mod zip;
 
-use std::collections::{HashSet, VecDeque};
 use std::io::{self, Read};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
+pub use self::context::ReadContext;
 pub use self::keys::Keys;
 use self::signature::{FileSignature, FileStart};
 pub use self::signature::{is_archive_name, without_compression};
 pub(super) use self::spool::{Segment, Spool, Stored};
-use self::unpacker::Unpacker;
 pub(super) use self::unpacker::too_large;
 pub(super) use self::workbook::{number_text, sheet_named};
-use super::masks::MaskingKey;
-use crate::config::{ContractSpec, Limits};
-use crate::model::{ColumnType, ContentHash, DeliveredFile, PartHash, ReasonCode, Result, locked};
+use crate::config::ContractSpec;
+use crate::model::{ColumnType, ContentHash, DeliveredFile, PartHash, Result};
 use crate::read::documents::TextKind;
 use crate::read::formats::Grid;
 
@@ -72,19 +71,6 @@ pub struct Contents {
     /// The members and sheets that are hidden, or not asked for.
     pub skipped: Vec<String>,
     pub warnings: Vec<String>,
-}
-
-/// What all of a command's readings share.
-pub struct ReadContext {
-    pub limits: Limits,
-    pub keys: Keys,
-    pub masking_key: MaskingKey,
-    /// The hashes of the files that these keys do not open.
-    encrypted: Mutex<HashSet<String>>,
-    /// The last few files whose parts go to several tables, by hash.
-    unpacked: Mutex<VecDeque<(String, Arc<Contents>)>>,
-    /// Any other file is unpacked once for as long as someone has its contents.
-    in_use: Mutex<Vec<(String, Weak<Contents>)>>,
 }
 
 impl Part {
@@ -164,103 +150,6 @@ impl Contents {
 pub fn path_of(path: &str, inside: &str) -> String {
     let needs_slash = !path.is_empty() && !inside.is_empty() && !inside.starts_with('[');
     format!("{path}{}{inside}", if needs_slash { "/" } else { "" })
-}
-
-impl ReadContext {
-    const KEPT: usize = 16;
-
-    pub fn new(limits: Limits, keys: Keys, masking_key: MaskingKey) -> Self {
-        Self {
-            limits,
-            keys,
-            masking_key,
-            encrypted: Mutex::default(),
-            unpacked: Mutex::default(),
-            in_use: Mutex::default(),
-        }
-    }
-
-    /// Whether a file that was refused as encrypted is worth another try with these keys.
-    pub fn may_decrypt(&self, file: &DeliveredFile) -> bool {
-        !self.keys.is_empty() && !locked(&self.encrypted).contains(&file.sha256)
-    }
-
-    pub fn contents(
-        &self,
-        file: &DeliveredFile,
-        open: &Open,
-        terms: &ContractSpec,
-    ) -> Result<Arc<Contents>> {
-        let whole_file = |form| {
-            Ok(Arc::new(Contents {
-                parts: vec![Part::new("", form, None)],
-                ..Contents::default()
-            }))
-        };
-        if file.is_rewritten_as_csv() {
-            return whole_file(Form::Rewritten);
-        }
-        let mut start = FileStart::read(open(file)?)?;
-        if start.signature == FileSignature::Text && terms.files.signed_by.is_empty() {
-            let form = match text_kind(&mut start, terms)? {
-                TextKind::Table => Some(Form::Text),
-                TextKind::JsonLines => Some(Form::JsonLines),
-                TextKind::Document(_) => None,
-            };
-            if let Some(form) = form {
-                return whole_file(form);
-            }
-        }
-        let unpack = || {
-            let unpacked =
-                Unpacker::unpack(start.whole(), file.size, terms, self.limits, &self.keys);
-            if unpacked
-                .as_ref()
-                .is_err_and(|error| error.code() == ReasonCode::Encrypted)
-            {
-                locked(&self.encrypted).insert(file.sha256.clone());
-            }
-            unpacked.map(Arc::new)
-        };
-        if file.sha256.is_empty() {
-            return unpack();
-        }
-        let key = format!(
-            "{} {:?}",
-            file.sha256,
-            (
-                &terms.files.members,
-                &terms.files.exclude,
-                terms
-                    .files
-                    .signed_by
-                    .iter()
-                    .map(ToString::to_string)
-                    .collect::<Vec<_>>(),
-                &terms.format,
-                &terms.columns
-            )
-        );
-        if file.only.is_empty() {
-            let known = locked(&self.in_use)
-                .iter()
-                .filter(|(known, _)| *known == key)
-                .find_map(|(_, contents)| contents.upgrade());
-            let contents = known.map_or_else(unpack, Ok)?;
-            let mut in_use = locked(&self.in_use);
-            in_use.retain(|(known, contents)| *known != key && contents.strong_count() > 0);
-            in_use.push((key, Arc::downgrade(&contents)));
-            return Ok(contents);
-        }
-        let mut kept = locked(&self.unpacked);
-        if let Some((_, contents)) = kept.iter().find(|(known, _)| *known == key) {
-            return Ok(contents.clone());
-        }
-        let contents = unpack()?;
-        kept.push_front((key, contents.clone()));
-        kept.truncate(Self::KEPT);
-        Ok(contents)
-    }
 }
 
 /// Tells what a text is. JSON needs more of it than other kinds, since its lines can be long.

@@ -9,11 +9,10 @@ use super::blocks::data_end;
 use super::detect;
 use super::dialect::{Dialect, Split};
 use super::encoding::{TextDecoder, count_lines, line_end};
-use super::file_start::{
-    OtherKind, non_table_kind, other_kind, separator_line, top, unusual_delimiter,
-};
+use super::file_start::{read_first_lines, separator_line, unusual_delimiter};
 use super::fixed_width::Widths;
 use super::header_matcher::Matcher;
+use super::other_kinds::{OtherKind, non_table_kind, other_kind};
 use super::records::Record;
 use super::sample::{Sample, SampleRow};
 use super::sheet::{Cells, Grid};
@@ -198,7 +197,7 @@ impl Header {
             ))),
             _ => Ok(()),
         };
-        let (text, is_all) = top(
+        let (text, is_all) = read_first_lines(
             &mut source,
             u64::from(skip),
             options.limits,

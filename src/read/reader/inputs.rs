@@ -258,7 +258,7 @@ impl Reader<'_> {
                 return Err(not_of_type("a workbook", "text"));
             }
             (None, Some(FileKind::Workbook), _) => {
-                let what = formats::what_is(text)?;
+                let what = formats::describe_kind(text)?;
                 return Err(not_of_type(what, "a workbook"));
             }
             (None, Some(FileKind::Fixed), Some((described, _))) => TableFormat::Fixed(Widths::new(

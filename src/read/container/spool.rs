@@ -11,7 +11,9 @@ use std::sync::{Arc, Mutex};
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 
 use crate::config::secrets::random_bytes;
+use crate::config::{CellRange, Limits};
 use crate::model::{Error, Result, locked};
+use crate::read::formats::{Grid, GridWriter};
 
 /// The bytes that are encrypted together.
 const PAGE_BYTES: u64 = 32 << 10;
@@ -150,6 +152,24 @@ impl Spool {
             Ok(())
         })?;
         Ok(Segment { compressed, size })
+    }
+
+    /// Stores the cells that `write` gives as the text of a sheet, without those outside `area`.
+    pub fn store_sheet(
+        &mut self,
+        area: CellRange,
+        limits: Limits,
+        write: impl FnOnce(&mut GridWriter) -> Result<()>,
+    ) -> Result<(Grid, Segment)> {
+        let mut grid = Grid::default();
+        let text = self.add(|out| {
+            let mut writer = GridWriter::new(out, area, limits);
+            write(&mut writer)?;
+            let size;
+            (grid, size) = writer.finish()?;
+            Ok(size)
+        })?;
+        Ok((grid, text))
     }
 }
 

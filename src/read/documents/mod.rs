@@ -15,10 +15,11 @@ use std::io::{self, Read, Write};
 
 pub use self::kind::{DocumentKind, TextKind};
 use self::text::TextReader;
-use crate::config::{ColumnSpec, ContractSpec, Limits};
+use crate::config::{CellRange, ColumnSpec, ContractSpec, Limits};
 use crate::model::wording::{list, quoted};
 use crate::model::{Error, FormatKey, Result, match_key};
-use crate::read::container::{Contents, Form, Part, Spool, Stored, too_large};
+use crate::read::container::{Contents, Form, Part, Segment, Spool, Stored, too_large};
+use crate::read::formats::{Grid, GridWriter};
 
 /// How deep elements and objects may lie inside each other. The JSON library has the same limit.
 const MOST_DEPTH: usize = 128;
@@ -79,6 +80,15 @@ impl Document<'_> {
             .filter(|(_, spec)| spec.is_in_file() && !spec.optional)
             .peekable();
         needed.peek().is_some() && needed.all(is_found)
+    }
+
+    /// Stores the cells of one of its sheets or tables, as far as `range` under `[format]` has them.
+    fn store_sheet(
+        &mut self,
+        write: impl FnOnce(&mut GridWriter) -> Result<()>,
+    ) -> Result<(Grid, Segment)> {
+        let area = self.terms.format.range.clone().unwrap_or(CellRange::WHOLE);
+        self.spool.store_sheet(area, self.limits, write)
     }
 
     /// Adds the document's one table. `write` gives its lines, and returns their form.

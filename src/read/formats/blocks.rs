@@ -60,10 +60,14 @@ impl<'a> Blocks<'a> {
             footer_lines: 0,
             trailer: None,
             block_bytes: Self::USUAL_BYTES,
-            // Spans are 32 bits wide, and a block may be twice its longest record.
-            record_bytes: limits.record_bytes.min(1 << 29) as usize,
+            record_bytes: Self::max_record_bytes(limits),
             done: false,
         }
+    }
+
+    /// Spans are 32 bits wide, and a block may be twice its longest record.
+    pub fn max_record_bytes(limits: Limits) -> usize {
+        limits.record_bytes.min(1 << 29) as usize
     }
 
     /// Small enough that a block and its cells stay in a core's cache.

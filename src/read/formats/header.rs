@@ -52,14 +52,14 @@ pub struct HeaderOptions<'a> {
 }
 
 /// The top of a file, from below the lines that are known not to be its header.
-struct FileStart<'a> {
+struct FirstLines<'a> {
     options: HeaderOptions<'a>,
     text: String,
     start: usize,
     is_all: bool,
 }
 
-impl FileStart<'_> {
+impl FirstLines<'_> {
     fn sample<'g>(&self, dialect: Dialect, grid: Option<&'g Grid>) -> Result<Sample<'g>> {
         let HeaderOptions {
             format,
@@ -220,7 +220,7 @@ impl Header {
             skip: format.skip.or(area.map(|_| 0)),
             ..format.clone()
         };
-        let top = FileStart {
+        let top = FirstLines {
             options: HeaderOptions { format, ..options },
             text,
             start,
@@ -240,7 +240,7 @@ impl Header {
         Ok(head)
     }
 
-    fn of_delimited(top: &FileStart, delimiter: Option<&str>) -> Result<Self> {
+    fn of_delimited(top: &FirstLines, delimiter: Option<&str>) -> Result<Self> {
         let HeaderOptions {
             format, matcher, ..
         } = top.options;
@@ -288,7 +288,7 @@ impl Header {
                 .filter(|sample| index < sample.rows.len())
                 .unwrap_or(chosen);
         }
-        let mut head = Self::at(&chosen, index, &top.text, top.options)?;
+        let mut head = Self::at_row(&chosen, index, &top.text, top.options)?;
         if delimiter.is_none() && matcher.is_none() {
             advice::refuse_spaced_columns(&chosen.rows)?;
         }
@@ -302,7 +302,7 @@ impl Header {
     }
 
     /// Its columns are those that have a name or a value, so a stray cell shifts nothing.
-    fn of_sheet(top: &FileStart, grid: &Grid) -> Result<Self> {
+    fn of_sheet(top: &FirstLines, grid: &Grid) -> Result<Self> {
         let HeaderOptions {
             format, matcher, ..
         } = top.options;
@@ -325,7 +325,7 @@ impl Header {
             top.options.named_columns(),
         )?
         .1;
-        let mut head = Self::at(&sample, index, &top.text, top.options)?;
+        let mut head = Self::at_row(&sample, index, &top.text, top.options)?;
         let header_rows = if head.is_positional {
             0
         } else {
@@ -367,7 +367,7 @@ impl Header {
 
     /// Columns go by position. A header that is not declared must name them, or a row could be
     /// lost.
-    fn of_widths(top: &FileStart, widths: Widths) -> Result<Self> {
+    fn of_widths(top: &FirstLines, widths: Widths) -> Result<Self> {
         let format = top.options.format;
         let mut sample = top.sample(
             Dialect::of_lines(format, Split::Widths(widths.clone())),
@@ -400,12 +400,12 @@ impl Header {
             width,
             headers: vec![String::new(); width],
             is_positional: true,
-            ..Self::at(&sample, index, &top.text, top.options)?
+            ..Self::at_row(&sample, index, &top.text, top.options)?
         })
     }
 
     /// Describes a file whose header, or first row if it has none, is `sample`'s row `index`.
-    fn at(sample: &Sample, index: usize, text: &str, options: HeaderOptions) -> Result<Self> {
+    fn at_row(sample: &Sample, index: usize, text: &str, options: HeaderOptions) -> Result<Self> {
         let HeaderOptions {
             format,
             matcher,
@@ -466,43 +466,13 @@ impl Header {
         if index > 0 {
             head.settled
                 .insert("skip".to_owned(), (first.line - 1).to_string());
-            let above = || sample.rows[..index].iter();
-            let is_as_wide = |row: &&SampleRow| row.width == first.width && row.filled() > 1;
-            let is_data =
-                |row: &&SampleRow| matcher.is_some() && looks_like_a_value(&row.fields[0]);
-            if let Some(row) = above().filter(is_as_wide).find(is_data) {
-                let line = row.line;
-                let header = first.line;
-                return Err(Error::refused(format!(
-                    "line {line} looks like data, but the header is below it, on line {header}"
-                ))
-                .with_hint(format!(
-                    "if it is not data, set skip = {} under [format]",
-                    header - 1
-                )));
-            }
-            let doubtful = above().find(|row| {
-                matcher.is_none() || is_as_wide(row) || row.filled() >= head.headers.len()
-            });
-            head.warnings.extend(doubtful.map(|row| {
-                let shown = if matcher.is_some_and(Matcher::has_hidden_columns) {
-                    HIDDEN.to_owned()
-                } else {
-                    quoted(sample.dialect.shown(&text[row.start..row.end]).trim_end())
-                };
-                let above = match first.line - 1 {
-                    1 => format!("line {} ({shown}) is", row.line),
-                    lines => format!(
-                        "the {lines} lines above it, with line {} ({shown}), are",
-                        row.line
-                    ),
-                };
-                format!(
-                    "the header was found on line {}, so {above} not data; `skip` says how many \
-                     lines stand above the header",
-                    first.line,
-                )
-            }));
+            head.warnings.extend(check_lines_above(
+                sample,
+                index,
+                head.headers.len(),
+                text,
+                matcher,
+            )?);
         }
         if is_bare {
             head.settled.insert("header".to_owned(), "0".to_owned());
@@ -522,6 +492,53 @@ impl Header {
         }
         Ok(head)
     }
+}
+
+/// Looks at the rows above a header, which is `sample`'s row `index` and has so many `columns`.
+/// Refuses the file if one of them looks like data, and returns a warning if one might be data.
+fn check_lines_above(
+    sample: &Sample,
+    index: usize,
+    columns: usize,
+    text: &str,
+    matcher: Option<&Matcher>,
+) -> Result<Option<String>> {
+    let first = &sample.rows[index];
+    let above = || sample.rows[..index].iter();
+    let is_as_wide = |row: &&SampleRow| row.width == first.width && row.filled() > 1;
+    let is_data = |row: &&SampleRow| matcher.is_some() && looks_like_a_value(&row.fields[0]);
+    if let Some(row) = above().filter(is_as_wide).find(is_data) {
+        let line = row.line;
+        let header = first.line;
+        return Err(Error::refused(format!(
+            "line {line} looks like data, but the header is below it, on line {header}"
+        ))
+        .with_hint(format!(
+            "if it is not data, set skip = {} under [format]",
+            header - 1
+        )));
+    }
+    let doubtful =
+        above().find(|row| matcher.is_none() || is_as_wide(row) || row.filled() >= columns);
+    Ok(doubtful.map(|row| {
+        let shown = if matcher.is_some_and(Matcher::has_hidden_columns) {
+            HIDDEN.to_owned()
+        } else {
+            quoted(sample.dialect.shown(&text[row.start..row.end]).trim_end())
+        };
+        let above = match first.line - 1 {
+            1 => format!("line {} ({shown}) is", row.line),
+            lines => format!(
+                "the {lines} lines above it, with line {} ({shown}), are",
+                row.line
+            ),
+        };
+        format!(
+            "the header was found on line {}, so {above} not data; `skip` says how many \
+                     lines stand above the header",
+            first.line,
+        )
+    }))
 }
 
 impl<'a> HeaderOptions<'a> {

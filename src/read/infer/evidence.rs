@@ -247,8 +247,8 @@ fn observe_number(
     });
     match (point, comma) {
         (false, false) => {
-            if text.contains(['$', '€', '£', '¥'])
-                && is_any_number(text.replace(['$', '€', '£', '¥'], "").trim(), number)
+            if text.contains(number::CURRENCY_SYMBOLS)
+                && is_any_number(text.replace(number::CURRENCY_SYMBOLS, "").trim(), number)
             {
                 note(ValueClass::Priced);
             }

@@ -2,13 +2,16 @@
 
 use std::sync::atomic::AtomicU64;
 
+use jiff::tz::TimeZone;
+
 use super::Reader;
 use crate::config::{EmptyKeys, Meta};
-use crate::model::{Column, ColumnLimits, Error, Result};
+use crate::model::{Column, ColumnLimits, ColumnType, Error, FileDate, Result};
 use crate::read::columns::Origin;
 use crate::read::convert::{
     BlockConverter, BoundRule, ColumnConverter, Confidence, Constraints, SummedColumn,
 };
+use crate::read::formats::Blocks;
 use crate::read::infer::readings;
 use crate::read::values::{DigitCoding, ValueError, ValueParser};
 
@@ -50,7 +53,7 @@ impl Reader<'_> {
                 .as_ref()
                 .filter(|repeats| !repeats.rows.is_empty()),
             duplicates: terms.table.duplicates,
-            record_bytes: self.request.context.limits.record_bytes.min(1 << 29) as usize,
+            record_bytes: Blocks::max_record_bytes(self.request.context.limits),
             rules: self.bindings(file)?,
             rule_count: terms.rules.len(),
             row_rules,
@@ -126,6 +129,45 @@ impl Reader<'_> {
                 _ if column.kind.is_text() => Confidence::Certain,
                 _ => Confidence::Type,
             },
+        })
+    }
+
+    /// The text that a meta column has throughout one file.
+    pub(super) fn meta_text(&self, meta: &Meta, kind: ColumnType, index: usize) -> Result<String> {
+        let input = &self.inputs[index];
+        let file = &self.request.files[input.file];
+        let spell = |moment: FileDate| {
+            let timed = kind != ColumnType::Date && (moment.timed || kind.has_date());
+            FileDate { timed, ..moment }.to_string()
+        };
+        Ok(match meta {
+            Meta::FileName => input
+                .part
+                .member
+                .rsplit('/')
+                .next()
+                .filter(|name| !name.is_empty())
+                .unwrap_or(file.file_name())
+                .to_owned(),
+            Meta::FileDate => spell(self.request.file_date),
+            Meta::RowNumber => "0".to_owned(),
+            Meta::LoadedAt => {
+                let at = TimeZone::UTC.to_datetime(self.request.loaded_at);
+                let zone = if matches!(kind, ColumnType::Date | ColumnType::Timestamp) {
+                    ""
+                } else {
+                    "Z"
+                };
+                spell(FileDate { at, timed: true }) + zone
+            }
+            Meta::Named(name) => {
+                let part = file.facts.parts.get(name).cloned();
+                part.or(file.facts.dates.get(name).copied().map(spell))
+                    .ok_or_else(|| {
+                        Error::refused(format!("the file's name does not give `{name}`"))
+                            .with_hint("name it as [files] pattern says")
+                    })?
+            }
         })
     }
 }

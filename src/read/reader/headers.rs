@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use jiff::tz::TimeZone;
-
+use super::inputs::Input;
 use super::{Layout, Reader};
 use crate::config::{ExtraColumns, Meta};
 use crate::model::wording::{count, list, quoted, suggestion};
-use crate::model::{ColumnType, Error, FileDate, KnownColumn, Result, distinct_names, match_key};
+use crate::model::{ColumnType, Error, KnownColumn, Result, distinct_names, match_key};
 use crate::read::columns::{Known, LoadColumn, Origin, ROW_NUMBER};
 use crate::read::container::Form;
 use crate::read::formats::{Fields, Header, Matcher};
@@ -75,25 +74,7 @@ impl Reader<'_> {
             Some(matcher) if positional => matcher.by_position(head.headers.len()),
             Some(matcher) => matcher.by_name(&head.headers).map_err(|error| {
                 let error = error.at(format_args!("line {}", head.header_line));
-                let has_several = self.inputs.len() > 1;
-                let is_member = !input.part.member.is_empty();
-                if has_several && is_member && matcher.score(&head.headers).1 == 0 {
-                    error.with_hint(
-                        "if it is not data, leave it out with `exclude` or `members` under \
-                         [files] (--exclude)",
-                    )
-                } else if !terms.columns.is_empty() {
-                    error
-                } else if input.part.sheet.is_some() && has_several {
-                    error.with_hint(
-                        "--sheet reads one sheet, and with no --table each has a table of its own",
-                    )
-                } else {
-                    error.with_hint(
-                        "the table's columns are settled: load this file into another table \
-                         (--table), or write a contract (`loadgate init`) that allows for it",
-                    )
-                }
+                self.with_mismatch_hint(error, input, &matcher, &head)
             })?,
         };
         for (place, spec) in fields
@@ -114,7 +95,7 @@ impl Reader<'_> {
             (wanted.kind, wanted.origin, wanted.spec.format) =
                 (terms.type_of(&spec), Origin::Declared, spec.format);
         }
-        let told = self.warnings.len();
+        let first_warning = self.warnings.len();
         let is_rewritten = self.inputs[index].is_rewritten();
         if terms.unpivot.is_none() || is_rewritten {
             self.take_extra_columns(&head, &mut fields)?;
@@ -132,17 +113,10 @@ impl Reader<'_> {
             ));
         }
         if known.is_some_and(|known| known.fixed) && terms.columns.is_empty() {
-            let lacking =
-                self.wanted.iter().enumerate().filter(|(place, wanted)| {
-                    wanted.spec.is_in_file() && !fields.contains_key(place)
-                });
-            let lacking = list(lacking.map(|(_, wanted)| &wanted.name));
-            let warning = format!("the file does not have the table's column {lacking}");
-            self.warnings
-                .extend((!lacking.is_empty()).then_some(warning));
+            self.warn_of_lacking_columns(&fields);
         }
         self.warnings.extend(head.warnings.iter().cloned());
-        for at in told..self.warnings.len() {
+        for at in first_warning..self.warnings.len() {
             self.warnings[at] = self
                 .locate_error(index, Error::held(&self.warnings[at]))
                 .to_string();
@@ -154,6 +128,48 @@ impl Reader<'_> {
             ignored: Vec::new(),
         });
         Ok(())
+    }
+
+    /// Says what to do about a header that lacks the columns, where the matcher's hint would mislead.
+    fn with_mismatch_hint(
+        &self,
+        error: Error,
+        input: &Input,
+        matcher: &Matcher,
+        head: &Header,
+    ) -> Error {
+        let has_several = self.inputs.len() > 1;
+        let is_member = !input.part.member.is_empty();
+        if has_several && is_member && matcher.score(&head.headers).1 == 0 {
+            error.with_hint(
+                "if it is not data, leave it out with `exclude` or `members` under \
+                         [files] (--exclude)",
+            )
+        } else if !self.request.spec.columns.is_empty() {
+            error
+        } else if input.part.sheet.is_some() && has_several {
+            error.with_hint(
+                "--sheet reads one sheet, and with no --table each has a table of its own",
+            )
+        } else {
+            error.with_hint(
+                "the table's columns are settled: load this file into another table \
+                         (--table), or write a contract (`loadgate init`) that allows for it",
+            )
+        }
+    }
+
+    /// Warns of the columns of an existing table that an input does not have.
+    fn warn_of_lacking_columns(&mut self, fields: &Fields) {
+        let lacking = self
+            .wanted
+            .iter()
+            .enumerate()
+            .filter(|(place, wanted)| wanted.spec.is_in_file() && !fields.contains_key(place));
+        let lacking = list(lacking.map(|(_, wanted)| &wanted.name));
+        let warning = format!("the file does not have the table's column {lacking}");
+        self.warnings
+            .extend((!lacking.is_empty()).then_some(warning));
     }
 
     /// Gives the types of a Parquet file to the columns that have no other.
@@ -277,44 +293,5 @@ impl Reader<'_> {
             })
         };
         names.iter().map(place).collect()
-    }
-
-    /// The text that a meta column has throughout one file.
-    pub(super) fn meta_text(&self, meta: &Meta, kind: ColumnType, index: usize) -> Result<String> {
-        let input = &self.inputs[index];
-        let file = &self.request.files[input.file];
-        let spell = |moment: FileDate| {
-            let timed = kind != ColumnType::Date && (moment.timed || kind.has_date());
-            FileDate { timed, ..moment }.to_string()
-        };
-        Ok(match meta {
-            Meta::FileName => input
-                .part
-                .member
-                .rsplit('/')
-                .next()
-                .filter(|name| !name.is_empty())
-                .unwrap_or(file.file_name())
-                .to_owned(),
-            Meta::FileDate => spell(self.request.file_date),
-            Meta::RowNumber => "0".to_owned(),
-            Meta::LoadedAt => {
-                let at = TimeZone::UTC.to_datetime(self.request.loaded_at);
-                let zone = if matches!(kind, ColumnType::Date | ColumnType::Timestamp) {
-                    ""
-                } else {
-                    "Z"
-                };
-                spell(FileDate { at, timed: true }) + zone
-            }
-            Meta::Named(name) => {
-                let part = file.facts.parts.get(name).cloned();
-                part.or(file.facts.dates.get(name).copied().map(spell))
-                    .ok_or_else(|| {
-                        Error::refused(format!("the file's name does not give `{name}`"))
-                            .with_hint("name it as [files] pattern says")
-                    })?
-            }
-        })
     }
 }

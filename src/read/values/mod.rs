@@ -252,8 +252,8 @@ impl ValueParser {
         let Scratch { number, digits, .. } = scratch;
         if !number.read(text, self.convention.marks) {
             let special = number::is_infinite(text) || text.eq_ignore_ascii_case("nan");
-            let priced =
-                text.contains(['$', '€', '£', '¥']) && text.contains(|c: char| c.is_ascii_digit());
+            let priced = text.contains(number::CURRENCY_SYMBOLS)
+                && text.contains(|c: char| c.is_ascii_digit());
             return Err(match (special, priced) {
                 (true, _) => ValueError::NotFinite,
                 (_, true) => ValueError::HasCurrency,

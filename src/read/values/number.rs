@@ -6,6 +6,9 @@ use bigdecimal::BigDecimal;
 
 use crate::model::plain_digits;
 
+/// The symbols for which a message suggests `currency` under `[format]`.
+pub const CURRENCY_SYMBOLS: [char; 4] = ['$', '€', '£', '¥'];
+
 /// A file's decimal mark, and what may stand between thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Marks {

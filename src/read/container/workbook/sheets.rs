@@ -63,19 +63,16 @@ impl Unpacker<'_> {
         name: &str,
     ) -> Result<Option<Part>> {
         let format = &self.terms.format;
-        let limits = self.limits;
         let area = format.range.clone().unwrap_or(CellRange::WHOLE);
-        let mut grid = Default::default();
         let mut uncached_formula = None;
-        let text = self.spool.add(|out| {
-            let mut writer = GridWriter::new(out, area.clone(), limits);
-            uncached_formula = cells(book, file, name, &area, &mut |at, value, shown| {
-                writer.cell(at, |out| cell::spell(value, shown, out))
+        let (mut grid, text) = self
+            .spool
+            .store_sheet(area.clone(), self.limits, |writer| {
+                uncached_formula = cells(book, file, name, &area, &mut |at, value, shown| {
+                    writer.cell(at, |out| cell::spell(value, shown, out))
+                })?;
+                Ok(())
             })?;
-            let size;
-            (grid, size) = writer.finish()?;
-            Ok(size)
-        })?;
         // Merged ranges are listed at the end of a sheet, so finding them costs another reading.
         let merges = match book {
             _ if format.header_rows() < 2 => None,

@@ -9,10 +9,8 @@ use html5gum::{DefaultEmitter, IoReader, Token, Tokenizer};
 use self::table::TableWriter;
 use super::text::own_error;
 use super::{Document, several_places};
-use crate::config::CellRange;
 use crate::model::{Error, FormatKey, Result};
 use crate::read::container::Part;
-use crate::read::formats::{Grid, GridWriter};
 
 /// How a table's own rows end.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,16 +36,10 @@ pub fn read(document: &mut Document) -> Result<()> {
     let mut last = End::Closed;
     while last == End::InnerTable || skip_to_table(&mut tokens)? {
         number += 1;
-        let mut grid = Grid::default();
         let mut table = TableWriter::new(document.limits);
-        let text = document.spool.add(|out| {
-            let area = document.terms.format.range.clone();
-            let mut writer =
-                GridWriter::new(out, area.unwrap_or(CellRange::WHOLE), document.limits);
-            last = table.read(&mut tokens, &mut writer)?;
-            let size;
-            (grid, size) = writer.finish()?;
-            Ok(size)
+        let (mut grid, text) = document.store_sheet(|writer| {
+            last = table.read(&mut tokens, writer)?;
+            Ok(())
         })?;
         let name = number.to_string();
         let is_wanted = document.rows().map_or(table.is_data(), |rows| rows == name);

@@ -1,14 +1,12 @@
 //! Reads the sheets of an XML Spreadsheet 2003 file, which is often named `.xls`.
 
 use super::events::{Element, Event, Events};
-use crate::config::CellRange;
 use crate::model::{Error, Result};
 use crate::read::container::{Part, number_text, path_of, sheet_named};
 use crate::read::documents::Document;
-use crate::read::formats::{Grid, GridWriter, Merge, Tag, put_text};
+use crate::read::formats::{GridWriter, Merge, Tag, put_text};
 
 pub fn read(document: &mut Document) -> Result<()> {
-    let format = &document.terms.format;
     let mut events = Events::of(document)?;
     let mut sheets = Vec::new();
     while let Some(event) = events.next()? {
@@ -20,15 +18,7 @@ pub fn read(document: &mut Document) -> Result<()> {
             continue;
         }
         let mut sheet = SheetReader::default();
-        let mut grid = Grid::default();
-        let text = document.spool.add(|out| {
-            let area = format.range.clone().unwrap_or(CellRange::WHOLE);
-            let mut writer = GridWriter::new(out, area, document.limits);
-            sheet.read(&mut events, &mut writer)?;
-            let size;
-            (grid, size) = writer.finish()?;
-            Ok(size)
-        })?;
+        let (mut grid, text) = document.store_sheet(|writer| sheet.read(&mut events, writer))?;
         grid.merges = Some(sheet.merges);
         let name = element.attribute("Name").unwrap_or("Sheet").to_owned();
         let is_empty = text.size == 0;
@@ -36,7 +26,7 @@ pub fn read(document: &mut Document) -> Result<()> {
         sheets.push((name, sheet.is_hidden, (!is_empty).then_some(part)));
     }
     let names: Vec<_> = sheets.iter().map(|(name, ..)| name.as_str()).collect();
-    let named = sheet_named(format, &names)?;
+    let named = sheet_named(&document.terms.format, &names)?;
     let contents = &mut *document.contents;
     let before = contents.parts.len();
     for (index, (name, is_hidden, part)) in sheets.into_iter().enumerate() {

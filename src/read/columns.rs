@@ -61,11 +61,11 @@ impl LoadColumn {
 }
 
 /// Returns the declared or remembered columns, or none if the first file is to give them.
-pub fn from_contract(terms: &ContractSpec, known: Option<&Known>) -> Vec<LoadColumn> {
+pub fn from_contract(contract: &ContractSpec, known: Option<&Known>) -> Vec<LoadColumn> {
     let declared = |(name, spec): (&String, &ColumnSpec)| LoadColumn {
         name: name.clone(),
         spec: spec.clone(),
-        kind: terms.value_type(spec),
+        kind: contract.value_type(spec),
         origin: Origin::Declared,
     };
     let alike = |column: &LikeColumn| {
@@ -76,22 +76,22 @@ pub fn from_contract(terms: &ContractSpec, known: Option<&Known>) -> Vec<LoadCol
         }
         wanted
     };
-    let known = if terms.columns.is_empty() {
+    let known = if contract.columns.is_empty() {
         known
     } else {
         None
     };
     let Some(known) = known else {
-        return terms
+        return contract
             .columns
             .iter()
             .map(declared)
-            .chain(terms.infer.like.iter().map(alike))
+            .chain(contract.infer.like.iter().map(alike))
             .collect();
     };
     let remembered = |column: &KnownColumn| {
         if column.row_number
-            || (terms.infer.row_numbers && known.fixed && column.name == ROW_NUMBER)
+            || (contract.infer.row_numbers && known.fixed && column.name == ROW_NUMBER)
         {
             return LoadColumn::row_number(&column.name);
         }

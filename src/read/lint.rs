@@ -7,14 +7,14 @@ use crate::model::wording::quoted;
 use crate::model::{Column, ColumnLimits, Result, Span};
 
 pub fn lint_values(contract: &Contract) -> Result<()> {
-    let terms = &contract.spec;
-    let used = terms.ignored_but_used();
-    for (name, spec) in terms
+    let contract_spec = &contract.spec;
+    let used = contract_spec.ignored_but_used();
+    for (name, spec) in contract_spec
         .columns
         .iter()
         .filter(|(name, spec)| !spec.ignore || used.contains(name.as_str()))
     {
-        let kind = terms.value_type(spec);
+        let kind = contract_spec.value_type(spec);
         let column = Column {
             name: name.clone(),
             kind,
@@ -36,7 +36,7 @@ pub fn lint_values(contract: &Contract) -> Result<()> {
         if let Err((key, message)) = Constraints::new(spec, &parser) {
             return contract.fail_at(&["columns", name, key], message);
         }
-        for (index, rule) in terms.rules.iter().enumerate() {
+        for (index, rule) in contract_spec.rules.iter().enumerate() {
             let covered = spec.is_in_file()
                 && spec.map.is_empty()
                 && rule.applies_to(name, kind.is_number(), spec.ignore);

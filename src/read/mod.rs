@@ -1,8 +1,8 @@
 //! Turns delivered files into typed batches of rows, and rejects. It uses no database or network.
 //!
 //! [`container`] finds the tables in a file, with `documents` for JSON, XML, HTML and Parquet.
-//! `formats` splits their text into records, `infer`
-//! chooses the column types, and `convert` makes typed rows. `reader` runs these steps for a load.
+//! `formats` splits their text into records, `infer` chooses the column types, and `convert` makes
+//! typed rows, with [`values`] for each field. `reader` runs these steps for a load.
 
 mod columns;
 pub mod container;

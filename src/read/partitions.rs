@@ -1,6 +1,6 @@
 //! Groups any number of small records by a hash, in bounded memory.
 //!
-//! The records are dealt into partitions, which spill to a temporary file and are then read one at
+//! The records are divided into partitions, which spill to a temporary file and are then read one at
 //! a time. All records with the same hash are in one partition, in the order in which they came.
 
 use std::fs::File;

@@ -48,7 +48,7 @@ impl ReadContext {
         &self,
         file: &DeliveredFile,
         open: &Open,
-        terms: &ContractSpec,
+        contract: &ContractSpec,
     ) -> Result<Arc<Contents>> {
         let whole_file = |form| {
             Ok(Arc::new(Contents {
@@ -60,8 +60,8 @@ impl ReadContext {
             return whole_file(Form::Rewritten);
         }
         let mut start = FileStart::read(open(file)?)?;
-        if start.signature == FileSignature::Text && terms.files.signed_by.is_empty() {
-            let form = match text_kind(&mut start, terms)? {
+        if start.signature == FileSignature::Text && contract.files.signed_by.is_empty() {
+            let form = match text_kind(&mut start, contract)? {
                 TextKind::Table => Some(Form::Text),
                 TextKind::JsonLines => Some(Form::JsonLines),
                 TextKind::Document(_) => None,
@@ -72,7 +72,7 @@ impl ReadContext {
         }
         let unpack = || {
             let unpacked =
-                Unpacker::unpack(start.whole(), file.size, terms, self.limits, &self.keys);
+                Unpacker::unpack(start.whole(), file.size, contract, self.limits, &self.keys);
             if unpacked
                 .as_ref()
                 .is_err_and(|error| error.code() == ReasonCode::Encrypted)
@@ -84,7 +84,7 @@ impl ReadContext {
         if file.sha256.is_empty() {
             return unpack();
         }
-        let key = cache_key(file, terms);
+        let key = cache_key(file, contract);
         if file.only.is_empty() {
             let known = locked(&self.in_use)
                 .iter()
@@ -108,21 +108,21 @@ impl ReadContext {
 }
 
 /// Returns the file's hash, with the settings that decide what it unpacks to.
-fn cache_key(file: &DeliveredFile, terms: &ContractSpec) -> String {
+fn cache_key(file: &DeliveredFile, contract: &ContractSpec) -> String {
     format!(
         "{} {:?}",
         file.sha256,
         (
-            &terms.files.members,
-            &terms.files.exclude,
-            terms
+            &contract.files.members,
+            &contract.files.exclude,
+            contract
                 .files
                 .signed_by
                 .iter()
                 .map(ToString::to_string)
                 .collect::<Vec<_>>(),
-            &terms.format,
-            &terms.columns
+            &contract.format,
+            &contract.columns
         )
     )
 }

@@ -153,11 +153,11 @@ pub fn path_of(path: &str, inside: &str) -> String {
 }
 
 /// Tells what a text is. JSON needs more of it than other kinds, since its lines can be long.
-fn text_kind(start: &mut FileStart<impl Read>, terms: &ContractSpec) -> io::Result<TextKind> {
-    if TextKind::of(&start.bytes, &terms.format) != TextKind::Table {
+fn text_kind(start: &mut FileStart<impl Read>, contract: &ContractSpec) -> io::Result<TextKind> {
+    if TextKind::of(&start.bytes, &contract.format) != TextKind::Table {
         start.extend_to(1 << 20)?;
     }
-    Ok(TextKind::of(&start.bytes, &terms.format))
+    Ok(TextKind::of(&start.bytes, &contract.format))
 }
 
 /// Whether these bytes are anything but plain text.
@@ -166,10 +166,10 @@ pub fn is_packed(bytes: impl Read) -> Result<bool> {
 }
 
 /// Whether these bytes could hold several tables, each with a name.
-pub fn may_have_parts(bytes: impl Read, terms: &ContractSpec) -> Result<bool> {
+pub fn may_have_parts(bytes: impl Read, contract: &ContractSpec) -> Result<bool> {
     let start = FileStart::read(bytes)?;
     let has_parts = |signature, start: &[u8]| match signature {
-        FileSignature::Text => TextKind::of(start, &terms.format).is_workbook(),
+        FileSignature::Text => TextKind::of(start, &contract.format).is_workbook(),
         signature => signature != FileSignature::Parquet,
     };
     let FileSignature::Compressed(compression) = start.signature else {

@@ -19,7 +19,7 @@ use super::unpacker::Unpacker;
 use crate::model::{Error, ErrorKind, ReasonCode, Result};
 
 /// How many times a message may be compressed, encrypted or signed.
-const MOST_LAYERS: usize = 8;
+const MAX_LAYERS: usize = 8;
 
 /// What a message holds, and whether one of the keys in `signed_by` signed it.
 pub(super) struct Opened {
@@ -116,7 +116,7 @@ impl Unpacker<'_> {
             bytes.consume(3);
         }
         let mut message = Message::from_reader(bytes).map_err(damaged)?.0;
-        for _ in 0..MOST_LAYERS {
+        for _ in 0..MAX_LAYERS {
             message = if message.is_encrypted() {
                 self.decrypt(message, password)?
             } else {
@@ -131,7 +131,7 @@ impl Unpacker<'_> {
             io::copy(&mut content, out).map_err(read_error)?;
             Ok(())
         })?;
-        let keys = self.keys.public_keys(&self.terms.files.signed_by)?;
+        let keys = self.keys.public_keys(&self.contract.files.signed_by)?;
         let (keys, subkeys) = signing_keys(&keys);
         let mut all: Vec<_> = keys
             .into_iter()
@@ -193,7 +193,7 @@ impl Unpacker<'_> {
         let message = CleartextSignedMessage::from_armor(bytes)
             .map_err(damaged)?
             .0;
-        let keys = self.keys.public_keys(&self.terms.files.signed_by)?;
+        let keys = self.keys.public_keys(&self.contract.files.signed_by)?;
         let (keys, subkeys) = signing_keys(&keys);
         let is_signed = keys.iter().any(|key| message.verify(key).is_ok())
             || subkeys.iter().any(|key| message.verify(key).is_ok());

@@ -7,17 +7,17 @@ use sevenz_rust2::{ArchiveReader, Error as SevenZipError, Password};
 use super::compression::DECODER_KIBIBYTES;
 use super::keys::needs_key;
 use super::spool::Stored;
-use super::unpacker::{Entry, Unpacker, cut, damaged};
+use super::unpacker::{Entry, Unpacker, damaged_archive, decoder_error};
 use crate::model::{Error, Result};
 
 fn seven_zip_error(error: SevenZipError) -> Error {
     match error {
-        SevenZipError::Io(error, _) => damaged(error),
+        SevenZipError::Io(error, _) => decoder_error(error),
         SevenZipError::UnsupportedCompressionMethod(_) | SevenZipError::MaxMemLimited { .. } => {
             Error::refused(format!("the archive cannot be read ({error})"))
                 .with_hint("have it packed with 7-Zip's default settings")
         }
-        other => cut(&other),
+        other => damaged_archive(&other),
     }
 }
 
@@ -50,7 +50,7 @@ impl Unpacker<'_> {
             self.member(&mut bytes, &path, depth)?;
         }
         // Members are compressed together, so the next one starts where this one ends.
-        io::copy(&mut bytes, &mut io::sink()).map_err(damaged)?;
+        io::copy(&mut bytes, &mut io::sink()).map_err(decoder_error)?;
         Ok(())
     }
 

@@ -29,7 +29,7 @@ pub(super) enum Entry {
 }
 
 pub struct Unpacker<'a> {
-    pub(super) terms: &'a ContractSpec,
+    pub(super) contract: &'a ContractSpec,
     pub(super) limits: Limits,
     pub(super) keys: &'a Keys,
     pub(super) spool: Spool,
@@ -45,11 +45,13 @@ pub struct Unpacker<'a> {
 }
 
 /// An error from a decoder is the file's fault, unless it is marked as something else.
-pub(super) fn damaged(error: io::Error) -> Error {
-    error.downcast().unwrap_or_else(|error| cut(&error))
+pub(super) fn decoder_error(error: io::Error) -> Error {
+    error
+        .downcast()
+        .unwrap_or_else(|error| damaged_archive(&error))
 }
 
-pub(super) fn cut(cause: &dyn std::fmt::Display) -> Error {
+pub(super) fn damaged_archive(cause: &dyn std::fmt::Display) -> Error {
     Error::refused(format!("the archive is truncated or damaged ({cause})"))
         .with_hint("ask its sender for it again")
 }
@@ -62,18 +64,22 @@ pub fn too_large(limits: Limits) -> Error {
     .with_hint("raise expansion under [limits]")
 }
 
-/// Counts what a decoder gives against what is allowed.
-pub(super) struct LimitedReader<R>(pub R, pub Rc<Cell<u64>>, pub Error);
+/// Fails once a decoder gives more bytes than are allowed.
+pub(super) struct LimitedReader<R> {
+    pub inner: R,
+    pub allowed: Rc<Cell<u64>>,
+    pub refusal: Error,
+}
 
 impl<R: Read> Read for LimitedReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.0.read(buffer)?;
+        let read = self.inner.read(buffer)?;
         let left = self
-            .1
+            .allowed
             .get()
             .checked_sub(read as u64)
-            .ok_or_else(|| io::Error::other(self.2.clone()))?;
-        self.1.set(left);
+            .ok_or_else(|| io::Error::other(self.refusal.clone()))?;
+        self.allowed.set(left);
         Ok(read)
     }
 }
@@ -86,7 +92,7 @@ impl<'a> Unpacker<'a> {
     pub fn unpack(
         bytes: impl Read,
         size: u64,
-        terms: &'a ContractSpec,
+        contract: &'a ContractSpec,
         limits: Limits,
         keys: &'a Keys,
     ) -> Result<Contents> {
@@ -96,7 +102,7 @@ impl<'a> Unpacker<'a> {
         ));
         let (contents, members, names, schemas) = Default::default();
         let mut unpacker = Self {
-            terms,
+            contract,
             limits,
             keys,
             is_signed: false,
@@ -107,7 +113,7 @@ impl<'a> Unpacker<'a> {
             names,
             schemas,
         };
-        unpacker.take(&mut LocalIo(bytes), "", 0, false)?;
+        unpacker.unpack_layer(&mut LocalIo(bytes), "", 0, false)?;
         let Self {
             mut contents,
             schemas,
@@ -133,15 +139,16 @@ impl<'a> Unpacker<'a> {
         }
     }
 
-    /// `depth` archives are around `bytes`, the last of them perhaps only `compression`.
-    fn take(
+    /// Adds the tables in `bytes`, which lie inside `depth` layers of packing. A tar that
+    /// `was_compressed` counts as one layer with its compression.
+    fn unpack_layer(
         &mut self,
         bytes: &mut dyn Read,
         member: &str,
         depth: u8,
-        compression: bool,
+        was_compressed: bool,
     ) -> Result<()> {
-        let mut start = FileStart::read(bytes).map_err(damaged)?;
+        let mut start = FileStart::read(bytes).map_err(decoder_error)?;
         let most = self.limits.archive_depth;
         let deeper = || {
             if depth < most {
@@ -153,13 +160,14 @@ impl<'a> Unpacker<'a> {
         match start.signature {
             FileSignature::Text => {
                 self.check_signed()?;
-                let form = match text_kind(&mut start, self.terms).map_err(damaged)? {
+                let form = match text_kind(&mut start, self.contract).map_err(decoder_error)? {
                     TextKind::Table => Form::Text,
                     TextKind::JsonLines => Form::JsonLines,
                     TextKind::Document(kind) => return self.document(member, kind, start.whole()),
                 };
-                let copy =
-                    |out: &mut dyn io::Write| io::copy(&mut start.whole(), out).map_err(damaged);
+                let copy = |out: &mut dyn io::Write| {
+                    io::copy(&mut start.whole(), out).map_err(decoder_error)
+                };
                 let text = self.spool.add(copy)?;
                 self.add(member, form, Ok(text));
             }
@@ -174,10 +182,10 @@ impl<'a> Unpacker<'a> {
             FileSignature::Compressed(compression) => {
                 let depth = deeper()?;
                 let mut inner = self.limited(compression.decoder(start.whole())?);
-                self.take(&mut inner, member, depth, true)?;
+                self.unpack_layer(&mut inner, member, depth, true)?;
             }
             FileSignature::Tar => {
-                let depth = if compression { depth } else { deeper()? };
+                let depth = if was_compressed { depth } else { deeper()? };
                 self.tar(&mut start.whole(), member, depth)?;
             }
             FileSignature::SevenZip => {
@@ -212,7 +220,7 @@ impl<'a> Unpacker<'a> {
                 };
                 let was_signed = self.is_signed;
                 self.is_signed |= is_signed;
-                self.take(&mut content, member, depth, false)?;
+                self.unpack_layer(&mut content, member, depth, false)?;
                 self.is_signed = was_signed;
             }
         }
@@ -222,11 +230,11 @@ impl<'a> Unpacker<'a> {
     /// Keeps bytes that must be read more than once, or not from their start.
     fn store(&mut self, mut bytes: impl Read) -> Result<Stored> {
         self.spool
-            .store(|out| io::copy(&mut bytes, out).map(drop).map_err(damaged))
+            .store(|out| io::copy(&mut bytes, out).map(drop).map_err(decoder_error))
     }
 
     fn check_signed(&self) -> Result<()> {
-        if self.is_signed || self.terms.files.signed_by.is_empty() {
+        if self.is_signed || self.contract.files.signed_by.is_empty() {
             return Ok(());
         }
         Err(
@@ -252,7 +260,7 @@ impl<'a> Unpacker<'a> {
         let read = kind.read(&mut Document {
             bytes,
             member,
-            terms: self.terms,
+            contract: self.contract,
             limits: self.limits,
             allowed: &self.allowed,
             spool: &mut self.spool,
@@ -291,7 +299,11 @@ impl<'a> Unpacker<'a> {
     }
 
     pub(super) fn limited<R>(&self, bytes: R) -> LimitedReader<R> {
-        LimitedReader(bytes, self.allowed.clone(), too_large(self.limits))
+        LimitedReader {
+            inner: bytes,
+            allowed: self.allowed.clone(),
+            refusal: too_large(self.limits),
+        }
     }
 
     /// Returns the member's path if it is to be read. Any other member is recorded as skipped,
@@ -323,7 +335,7 @@ impl<'a> Unpacker<'a> {
             return Ok(None);
         }
         let name = steps().collect::<Vec<_>>().join("/");
-        let files = &self.terms.files;
+        let files = &self.contract.files;
         let any = |globs: &[Pattern]| {
             globs
                 .iter()
@@ -355,7 +367,7 @@ impl<'a> Unpacker<'a> {
     }
 
     fn is_described(&self, path: &str) -> bool {
-        self.terms.columns.is_empty()
+        self.contract.columns.is_empty()
             && self
                 .schemas
                 .get(folder_of(path))
@@ -365,7 +377,7 @@ impl<'a> Unpacker<'a> {
     pub(super) fn member(&mut self, bytes: &mut dyn Read, path: &str, depth: u8) -> Result<()> {
         if !SchemaIni::is_schema_ini(path) {
             return self
-                .take(bytes, path, depth, false)
+                .unpack_layer(bytes, path, depth, false)
                 .map_err(|error| error.at(path));
         }
         self.check_signed()?;
@@ -373,7 +385,7 @@ impl<'a> Unpacker<'a> {
         bytes
             .take(SchemaIni::MAX_BYTES)
             .read_to_end(&mut text)
-            .map_err(damaged)?;
+            .map_err(decoder_error)?;
         let schema = SchemaIni::parse(&text).map_err(|error| Error::refused(error).at(path))?;
         self.schemas.insert(folder_of(path).to_owned(), schema);
         Ok(())

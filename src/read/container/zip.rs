@@ -7,19 +7,19 @@ use zip::result::ZipError;
 
 use super::keys::needs_key;
 use super::spool::Stored;
-use super::unpacker::{Entry, Unpacker, cut, damaged};
+use super::unpacker::{Entry, Unpacker, damaged_archive, decoder_error};
 use crate::config::layout_files::SchemaIni;
 use crate::model::{Error, Result};
 
 pub(super) fn zip_error(error: ZipError) -> Error {
     match error {
-        ZipError::Io(error) if !error.to_string().contains("not supported") => damaged(error),
+        ZipError::Io(error) if !error.to_string().contains("not supported") => decoder_error(error),
         ZipError::Io(_)
         | ZipError::UnsupportedArchive(_)
         | ZipError::CompressionMethodNotSupported(_) => {
             Error::refused(error).with_hint("have it zipped with Deflate, as one file")
         }
-        other => cut(&other),
+        other => damaged_archive(&other),
     }
 }
 

@@ -30,7 +30,8 @@ fn number(cell: Cell) -> Option<f64> {
     }
 }
 
-/// Returns the line of a total or a note in `batch`, which has the last rows of a file, or `is_whole` file.
+/// Returns the line of a total or a note in `batch`, which has the last rows of a file. `is_whole`
+/// says that it has all of them.
 pub fn total_line(batch: &Batch, is_whole: bool) -> Option<u64> {
     let rows: Vec<_> = batch.cells.chunks(batch.width).collect();
     let has_label = |row: &[Cell]| {

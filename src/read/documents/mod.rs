@@ -22,13 +22,13 @@ use crate::read::container::{Contents, Form, Part, Segment, Spool, Stored, too_l
 use crate::read::formats::{Grid, GridWriter};
 
 /// How deep elements and objects may lie inside each other. The JSON library has the same limit.
-const MOST_DEPTH: usize = 128;
+const MAX_DEPTH: usize = 128;
 
 /// A file or a member to read, and where its tables go.
 pub struct Document<'a> {
     pub bytes: Stored,
     pub member: &'a str,
-    pub terms: &'a ContractSpec,
+    pub contract: &'a ContractSpec,
     pub limits: Limits,
     /// The bytes that unpacking may still give.
     pub allowed: &'a Cell<u64>,
@@ -52,12 +52,16 @@ impl DocumentKind {
 impl Document<'_> {
     /// Returns a reader of its text, from the start.
     fn text(&self) -> Result<TextReader> {
-        TextReader::new(self.bytes.at(0), self.terms.format.encoding, self.limits)
+        TextReader::new(self.bytes.at(0), self.contract.format.encoding, self.limits)
     }
 
     /// What `rows` under `[format]` says.
     fn rows(&self) -> Option<&str> {
-        self.terms.format.rows.as_ref().map(|rows| rows.0.as_str())
+        self.contract
+            .format
+            .rows
+            .as_ref()
+            .map(|rows| rows.0.as_str())
     }
 
     /// Whether a record with these fields has every column that the contract needs.
@@ -75,7 +79,7 @@ impl Document<'_> {
             Some(path) => has(path),
             None => has(name) || spec.headers.iter().any(|header| has(header)),
         };
-        let columns = self.terms.columns.iter();
+        let columns = self.contract.columns.iter();
         let mut needed = columns
             .filter(|(_, spec)| spec.is_in_file() && !spec.optional)
             .peekable();
@@ -87,7 +91,12 @@ impl Document<'_> {
         &mut self,
         write: impl FnOnce(&mut GridWriter) -> Result<()>,
     ) -> Result<(Grid, Segment)> {
-        let area = self.terms.format.range.clone().unwrap_or(CellRange::WHOLE);
+        let area = self
+            .contract
+            .format
+            .range
+            .clone()
+            .unwrap_or(CellRange::WHOLE);
         self.spool.store_sheet(area, self.limits, write)
     }
 

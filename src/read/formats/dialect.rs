@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::fixed_width::Widths;
 use super::json::JsonFields;
-use super::sheet::{self, BETWEEN, Cells, Tag};
+use super::sheet::{self, CELL_SEPARATOR, Cells, Tag};
 use crate::config::Format;
 use crate::model::Span;
 
@@ -75,7 +75,7 @@ impl Dialect {
             quote: String::new(),
             escape: String::new(),
             cut,
-            ..Self::new(format, &BETWEEN.to_string())
+            ..Self::new(format, &CELL_SEPARATOR.to_string())
         }
     }
 
@@ -236,7 +236,9 @@ impl Dialect {
         };
         let mut shown = String::new();
         sheet::unescape(
-            &lines.replace(['\x01', '\x02'], "").replace(BETWEEN, ","),
+            &lines
+                .replace(['\x01', '\x02'], "")
+                .replace(CELL_SEPARATOR, ","),
             &mut shown,
         );
         shown

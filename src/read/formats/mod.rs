@@ -39,4 +39,4 @@ pub use records::{Record, Records};
 pub use reshaping::{AddedField, Reshaping};
 pub use rewritten::put_rewritten_field;
 pub use rows::Rows;
-pub use sheet::{BETWEEN, Grid, GridWriter, Merge, Tag, put_exact_text, put_text};
+pub use sheet::{CELL_SEPARATOR, Grid, GridWriter, Merge, Tag, put_exact_text, put_text};

@@ -48,6 +48,7 @@ impl AddedField {
 type Carried = (Option<Tag>, String);
 
 impl Reshaping {
+    /// Whether it leaves every record as it is.
     pub fn is_none(&self) -> bool {
         self.records.is_none()
             && self.filled_down.is_empty()

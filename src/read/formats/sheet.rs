@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use crate::config::{CellRange, Limits, column_letters};
 use crate::model::{Error, FormatKey, Result, Span};
 
-pub const BETWEEN: char = '\x1f';
+pub const CELL_SEPARATOR: char = '\x1f';
 /// Stands before a character of text that would be taken for a mark, which is moved up by 64.
 const ESCAPE: char = '\x1b';
 
@@ -52,7 +52,7 @@ pub fn put_exact_text(text: &str, out: &mut String) {
     }
     for c in text.chars() {
         match c {
-            '\x01' | '\x02' | '\n' | '\r' | '\x1a' | ESCAPE | BETWEEN => {
+            '\x01' | '\x02' | '\n' | '\r' | '\x1a' | ESCAPE | CELL_SEPARATOR => {
                 out.extend([ESCAPE, char::from(c as u8 + 64)])
             }
             plain => out.push(plain),
@@ -160,7 +160,7 @@ impl<'a> GridWriter<'a> {
         }
         let cells = &mut self.cells[..std::mem::take(&mut self.used)];
         let gap = u64::from(self.row) - self.lines;
-        let line = cells.join(BETWEEN.encode_utf8(&mut [0])) + "\n";
+        let line = cells.join(CELL_SEPARATOR.encode_utf8(&mut [0])) + "\n";
         for cell in cells {
             cell.clear();
         }
@@ -191,7 +191,7 @@ impl Cells {
         fields: &mut Vec<Span>,
         made: &mut String,
     ) {
-        let mut cells = text[line.range()].split(BETWEEN);
+        let mut cells = text[line.range()].split(CELL_SEPARATOR);
         let mut start = line.range().start;
         let mut place = 0;
         for &kept in &self.kept {

@@ -22,7 +22,7 @@ impl Reader<'_> {
         columns: &[Column],
         key: &'a [usize],
     ) -> Result<BlockConverter<'a>> {
-        let terms = self.request.spec;
+        let contract = self.request.spec;
         let layout = &self.layouts[file];
         let column = |place| self.column_converter(file, place, columns, key);
         let mut converters = (0..self.wanted.len())
@@ -43,7 +43,7 @@ impl Reader<'_> {
             hidden: hidden.collect(),
             columns: converters,
             width: columns.len(),
-            nulls: &terms.format.null,
+            nulls: &contract.format.null,
             local: &self.local,
             row_number: self.row_number_columns(),
             rows_before: AtomicU64::default(),
@@ -52,10 +52,10 @@ impl Reader<'_> {
                 .repeats
                 .as_ref()
                 .filter(|repeats| !repeats.rows.is_empty()),
-            duplicates: terms.table.duplicates,
+            duplicates: contract.table.duplicates,
             record_bytes: Blocks::max_record_bytes(self.request.context.limits),
             rules: self.bindings(file)?,
-            rule_count: terms.rules.len(),
+            rule_count: contract.rules.len(),
             row_rules,
             erasures: self.bound_erasures(),
             summed: self.summed(file)?,
@@ -74,7 +74,7 @@ impl Reader<'_> {
         columns: &[Column],
         key: &[usize],
     ) -> Result<ColumnConverter> {
-        let terms = self.request.spec;
+        let contract = self.request.spec;
         let wanted = &self.wanted[place];
         let (kind, convention) = self.inferred.columns[place];
         // The table's limits apply only to a value that is stored as it is.
@@ -96,10 +96,11 @@ impl Reader<'_> {
         })?;
         let required = if column.capacity.not_null {
             Some(ValueError::Empty)
-        } else if key.contains(&place) && terms.table.empty_keys == EmptyKeys::Reject {
+        } else if key.contains(&place) && contract.table.empty_keys == EmptyKeys::Reject {
             Some(ValueError::EmptyKey)
         } else {
-            (terms.table.order_by.as_ref() == Some(&wanted.name)).then_some(ValueError::EmptyRank)
+            (contract.table.order_by.as_ref() == Some(&wanted.name))
+                .then_some(ValueError::EmptyRank)
         };
         let field = self.layouts[file].fields.get(&place);
         Ok(ColumnConverter {
@@ -111,7 +112,7 @@ impl Reader<'_> {
             constraints,
             is_hidden: wanted.spec.is_hidden() && !self.shows_hidden,
             fallback: match &wanted.spec.meta {
-                Some(meta) if terms.line_meta(meta).is_none() => {
+                Some(meta) if contract.line_meta(meta).is_none() => {
                     Some(self.meta_text(meta, column.kind, file)?)
                 }
                 _ => wanted.spec.default.clone().map(|default| default.0),
@@ -123,7 +124,9 @@ impl Reader<'_> {
                 {
                     Confidence::Scanned
                 }
-                _ if !self.from_sample || !wanted.is_open(&self.format) => Confidence::Certain,
+                _ if !self.from_sample || !wanted.needs_inference(&self.format) => {
+                    Confidence::Certain
+                }
                 Origin::Declared => Confidence::Spelling,
                 Origin::Inferred if self.unseen[place] => Confidence::Nothing,
                 _ if column.kind.is_text() => Confidence::Certain,
@@ -222,10 +225,10 @@ impl<'a> Reader<'a> {
 impl Reader<'_> {
     /// Returns the columns to sum, in the order of the control's pattern.
     pub(super) fn summed(&self, file: usize) -> Result<Vec<SummedColumn>> {
-        let terms = self.request.spec;
+        let contract = self.request.spec;
         let layout = &self.layouts[file];
         let summed = |name: &str| {
-            let coding = terms
+            let coding = contract
                 .columns
                 .get(name)
                 .map(DigitCoding::of)
@@ -247,7 +250,7 @@ impl Reader<'_> {
                 marks: self.inferred.columns[place].1.marks,
             })
         };
-        terms
+        contract
             .control
             .iter()
             .flat_map(|control| control.summed())

@@ -23,7 +23,7 @@ impl Reader<'_> {
 
     /// Reads one input's header, and finds each column in it.
     pub(super) fn read_layout(&mut self, index: usize, known: Option<&Known>) -> Result<()> {
-        let terms = self.request.spec;
+        let contract = self.request.spec;
         let input = &self.inputs[index];
         let matcher = self.matcher();
         let described = input
@@ -59,7 +59,7 @@ impl Reader<'_> {
         }
         let mut fields: Fields = match matcher {
             None => {
-                let numbered = terms.infer.row_numbers.then_some(ROW_NUMBER);
+                let numbered = contract.infer.row_numbers.then_some(ROW_NUMBER);
                 let names = distinct_names(&head.headers, numbered)
                     .into_iter()
                     .zip(&head.headers);
@@ -93,11 +93,11 @@ impl Reader<'_> {
                 .with_hint("load the files one at a time"));
             }
             (wanted.kind, wanted.origin, wanted.spec.format) =
-                (terms.type_of(&spec), Origin::Declared, spec.format);
+                (contract.type_of(&spec), Origin::Declared, spec.format);
         }
         let first_warning = self.warnings.len();
         let is_rewritten = self.inputs[index].is_rewritten();
-        if terms.unpivot.is_none() || is_rewritten {
+        if contract.unpivot.is_none() || is_rewritten {
             self.take_extra_columns(&head, &mut fields)?;
         }
         self.take_stated_types(index, &fields);
@@ -106,13 +106,13 @@ impl Reader<'_> {
             .wanted
             .iter()
             .any(|wanted| wanted.spec.meta == Some(Meta::RowNumber));
-        if terms.columns.is_empty() && terms.infer.row_numbers && !numbered {
+        if contract.columns.is_empty() && contract.infer.row_numbers && !numbered {
             let taken = self.wanted.iter().map(|wanted| wanted.name.as_str());
             self.wanted.push(LoadColumn::row_number(
                 &distinct_names(&[ROW_NUMBER.to_owned()], taken)[0],
             ));
         }
-        if known.is_some_and(|known| known.fixed) && terms.columns.is_empty() {
+        if known.is_some_and(|known| known.fixed) && contract.columns.is_empty() {
             self.warn_of_lacking_columns(&fields);
         }
         self.warnings.extend(head.warnings.iter().cloned());

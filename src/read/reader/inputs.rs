@@ -102,16 +102,16 @@ impl Reader<'_> {
     }
 
     fn add_inputs(&mut self, index: usize) -> Result<()> {
-        let terms = self.request.spec;
+        let contract = self.request.spec;
         let file = &self.request.files[index];
         let contents = self
             .request
             .context
-            .contents(file, self.request.open, terms)?;
+            .contents(file, self.request.open, contract)?;
         let mut skipped = contents.skipped.clone();
         self.warnings.extend(contents.warnings.iter().cloned());
-        if terms.columns.is_empty()
-            && terms
+        if contract.columns.is_empty()
+            && contract
                 .format
                 .sheet
                 .as_ref()
@@ -134,7 +134,7 @@ impl Reader<'_> {
             let mut inputs = own
                 .map(|part| self.input(index, part))
                 .collect::<Result<Vec<_>>>()?;
-            if inputs.len() > 1 && terms.format.sheet.is_none() {
+            if inputs.len() > 1 && contract.format.sheet.is_none() {
                 let chosen = inputs.swap_remove(self.choose_sheet(&inputs)?);
                 let others = std::mem::replace(&mut inputs, vec![chosen]);
                 skipped.extend(others.iter().map(|input| input.part.name()));
@@ -149,9 +149,9 @@ impl Reader<'_> {
     }
 
     fn input(&self, index: usize, part: &Part) -> Result<Input> {
-        let terms = self.request.spec;
+        let contract = self.request.spec;
         let file = &self.request.files[index];
-        let schema = if terms.columns.is_empty()
+        let schema = if contract.columns.is_empty()
             && part.sheet.is_none()
             && matches!(part.form, Form::Text)
         {
@@ -161,7 +161,7 @@ impl Reader<'_> {
         };
         let describe = |section: &String| {
             let described = read_section(section)?;
-            let format = terms.format.with_defaults(&described.format()?);
+            let format = contract.format.with_defaults(&described.format()?);
             Ok::<_, Error>(Box::new((described, format)))
         };
         let path = path_of(&file.path, &part.name());
@@ -229,7 +229,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn head(&self, input: &Input, matcher: Option<&Matcher>) -> Result<Header> {
-        let terms = self.request.spec;
+        let contract = self.request.spec;
         let format = self.format_of(input);
         let text = self.text(input)?;
         if input.is_rewritten() {
@@ -269,7 +269,7 @@ impl Reader<'_> {
             )?),
             (None, Some(FileKind::Fixed), None) => {
                 // Only columns that the contract declares have widths.
-                let declared = if terms.columns.is_empty() {
+                let declared = if contract.columns.is_empty() {
                     &[][..]
                 } else {
                     &self.wanted
@@ -282,17 +282,17 @@ impl Reader<'_> {
             (None, ..) => TableFormat::Delimited,
         };
         let totals = [TotalsLocation::Header, TotalsLocation::Trailer]
-            .map(|place| terms.control_pattern_at(place));
+            .map(|place| contract.control_pattern_at(place));
         Header::read(
             text,
             kind,
             HeaderOptions {
                 format,
                 matcher,
-                has_contract: !terms.columns.is_empty(),
-                is_unpivoted: terms.unpivot.is_some(),
+                has_contract: !contract.columns.is_empty(),
+                is_unpivoted: contract.unpivot.is_some(),
                 is_whole_document: !input.part.is_as_delivered(),
-                records: terms.records.as_ref(),
+                records: contract.records.as_ref(),
                 totals,
                 limits: self.request.context.limits,
             },

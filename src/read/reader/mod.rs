@@ -83,7 +83,7 @@ struct Layout {
 
 impl<'a> Reader<'a> {
     fn with_inputs(request: Request<'a>, known: Option<&Known>) -> Result<Self> {
-        let mut reading = Self {
+        let mut reader = Self {
             request,
             format: request.spec.format.clone(),
             local: Localizer::default(),
@@ -101,17 +101,17 @@ impl<'a> Reader<'a> {
             shows_hidden: false,
             warnings: Vec::new(),
         };
-        reading.find_inputs().map(|()| reading)
+        reader.find_inputs().map(|()| reader)
     }
 
     /// Whether the file has a header. One with a mistyped name is still a header, and is then
     /// refused for that name; taken for a row, it could load without a word.
     pub fn has_header(request: Request<'a>) -> Result<bool> {
-        let reading = Self::with_inputs(request, None)?;
-        let Some(matcher) = reading.matcher() else {
+        let reader = Self::with_inputs(request, None)?;
+        let Some(matcher) = reader.matcher() else {
             return Ok(true);
         };
-        let head = reading.head(&reading.inputs[0], Some(&matcher))?;
+        let head = reader.head(&reader.inputs[0], Some(&matcher))?;
         let named = matcher.score(&head.headers).1;
         let fields = head.headers.len();
         if head.settled.contains_key("skip") {
@@ -129,16 +129,16 @@ impl<'a> Reader<'a> {
     /// Reads the files' headers, and infers their format. `known` gives the columns of a
     /// contract that has none.
     pub fn open(request: Request<'a>, known: Option<&Known>, lookups: Lookups) -> Result<Self> {
-        let mut reading = Self::with_inputs(request, known)?;
-        reading.lookups = lookups;
-        for index in 0..reading.inputs.len() {
-            reading
+        let mut reader = Self::with_inputs(request, known)?;
+        reader.lookups = lookups;
+        for index in 0..reader.inputs.len() {
+            reader
                 .read_layout(index, known)
-                .map_err(|error| reading.locate_error(index, error))?;
+                .map_err(|error| reader.locate_error(index, error))?;
         }
-        reading.drop_ignored();
-        reading.infer_from_sample()?;
-        Ok(reading)
+        reader.drop_ignored();
+        reader.infer_from_sample()?;
+        Ok(reader)
     }
 
     /// The columns that the next pass will fill.
@@ -214,7 +214,7 @@ impl<'a> Reader<'a> {
         let Layout {
             head, reshaping, ..
         } = &self.layouts[index];
-        let terms = self.request.spec;
+        let contract = self.request.spec;
         // A narrow file under a wide contract makes many cells of few bytes.
         let rows_of_a_line = reshaping.unpivoted.as_ref().map_or(1, Vec::len);
         let spread = (self.wanted.len() * rows_of_a_line).div_ceil(head.width * 4);
@@ -222,8 +222,8 @@ impl<'a> Reader<'a> {
         let mut blocks = Blocks {
             line: head.data_line,
             skip: head.data_start,
-            footer_lines: terms.format.skip_footer.unwrap_or(0).into(),
-            trailer: terms.control_pattern_at(TotalsLocation::Trailer),
+            footer_lines: contract.format.skip_footer.unwrap_or(0).into(),
+            trailer: contract.control_pattern_at(TotalsLocation::Trailer),
             block_bytes: Blocks::USUAL_BYTES / spread.max(1),
             ..Blocks::of_whole(source, &head.dialect, self.request.context.limits)
         };

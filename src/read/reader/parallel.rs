@@ -35,7 +35,7 @@ pub fn map_in_order<T, U: Send>(
     }
     let items = Mutex::new(items);
     std::thread::scope(|scope| {
-        let (queue, columns) = bounded(*WORKERS * 2 + 1);
+        let (queue, slots) = bounded(*WORKERS * 2 + 1);
         for _ in 0..*WORKERS {
             let queue = queue.clone();
             let items = &items;
@@ -55,6 +55,6 @@ pub fn map_in_order<T, U: Send>(
         }
         drop(queue);
         // A slot stays empty only if its worker panicked, which the scope passes on.
-        drain(&mut columns.into_iter().map_while(|slot| slot.recv().ok()))
+        drain(&mut slots.into_iter().map_while(|slot| slot.recv().ok()))
     })
 }

@@ -26,16 +26,16 @@ impl Reader<'_> {
         fields: &mut Fields,
         is_rewritten: bool,
     ) -> Result<Reshaping> {
-        let terms = self.request.spec;
+        let contract = self.request.spec;
         // An erasure's copy has its rows as they were after reshaping.
         if is_rewritten {
             return Ok(Reshaping::default());
         }
         let mut reshaping = Reshaping {
-            records: terms.records.clone(),
+            records: contract.records.clone(),
             ..Reshaping::default()
         };
-        if terms.unpivot.is_some() {
+        if contract.unpivot.is_some() {
             let is_spare = |field: &usize| fields.values().all(|used| used != field);
             let spare: Vec<_> = (0..head.headers.len()).filter(is_spare).collect();
             if spare.is_empty() {
@@ -55,7 +55,7 @@ impl Reader<'_> {
                 .spec
                 .meta
                 .as_ref()
-                .and_then(|meta| terms.line_meta(meta))
+                .and_then(|meta| contract.line_meta(meta))
             {
                 None => self.unpivoted_field(&wanted.name),
                 Some(LineMeta::Line) => {

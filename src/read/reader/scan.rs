@@ -14,7 +14,7 @@ use crate::read::values::number::{Number, Thousands};
 
 impl LoadColumn {
     /// Whether the contract leaves anything about this column to the file.
-    pub(super) fn is_open(&self, format: &Format) -> bool {
+    pub(super) fn needs_inference(&self, format: &Format) -> bool {
         let open_spelling = (self.kind.is_number() && declared_marks(format).is_none())
             || (self.kind.has_date() && self.spec.format.is_empty());
         let is_parsed = self.spec.is_in_file() && self.spec.map.is_empty();
@@ -52,29 +52,29 @@ impl MarkEvidence {
 impl Reader<'_> {
     /// Infers from each input's first block if that leaves no doubt, and else from all the rows.
     pub(super) fn infer_from_sample(&mut self) -> Result<()> {
-        let terms = self.request.spec;
+        let contract = self.request.spec;
         let mut evidence = vec![Evidence::default(); self.wanted.len()];
         if !self
             .wanted
             .iter()
-            .any(|wanted| wanted.is_open(&self.format))
+            .any(|wanted| wanted.needs_inference(&self.format))
         {
             return self.infer_schema(&evidence, &[]);
         }
-        if terms.columns.is_empty() && self.scan_rows > 0 {
+        if contract.columns.is_empty() && self.scan_rows > 0 {
             return self.infer_from_rows(self.scan_rows);
         }
         let mut whole = true;
-        let mut shown = vec![MarkEvidence::default(); self.layouts.len()];
-        for (index, shown) in shown.iter_mut().enumerate() {
+        let mut mark_evidence = vec![MarkEvidence::default(); self.layouts.len()];
+        for (index, mark_evidence) in mark_evidence.iter_mut().enumerate() {
             let Some(block) = self.blocks(index)?.next() else {
                 continue;
             };
             let block = block.map_err(|error| self.locate_error(index, error))?;
             whole &= block.footer.is_some();
-            shown.gather(self.observe(index, block, u64::MAX)?.0, &mut evidence);
+            mark_evidence.gather(self.observe(index, block, u64::MAX)?.0, &mut evidence);
         }
-        let settled = self.infer_schema(&evidence, &shown);
+        let settled = self.infer_schema(&evidence, &mark_evidence);
         if whole {
             return settled;
         }
@@ -97,13 +97,13 @@ impl Reader<'_> {
         let mut evidence = vec![Evidence::default(); self.wanted.len()];
         let left = std::sync::atomic::AtomicU64::new(limit);
         let rows_left = || left.load(std::sync::atomic::Ordering::Relaxed);
-        let mut shown = vec![MarkEvidence::default(); self.layouts.len()];
-        for (index, shown) in shown.iter_mut().enumerate() {
+        let mut mark_evidence = vec![MarkEvidence::default(); self.layouts.len()];
+        for (index, mark_evidence) in mark_evidence.iter_mut().enumerate() {
             // With a limit, each block must know how many rows came before it.
             let serial = self.is_small(index) || limit != u64::MAX;
             let observe = |block| self.observe(index, block, rows_left());
             let flow = map_in_order(self.blocks(index)?, serial, observe, |(later, rows)| {
-                shown.gather(later, &mut evidence);
+                mark_evidence.gather(later, &mut evidence);
                 left.fetch_sub(rows, std::sync::atomic::Ordering::Relaxed);
                 Ok(if rows_left() == 0 {
                     ControlFlow::Break(())
@@ -119,10 +119,14 @@ impl Reader<'_> {
             }
         }
         self.from_sample = false;
-        self.infer_schema(&evidence, &shown)
+        self.infer_schema(&evidence, &mark_evidence)
     }
 
-    fn infer_schema(&mut self, evidence: &[Evidence], shown: &[MarkEvidence]) -> Result<()> {
+    fn infer_schema(
+        &mut self,
+        evidence: &[Evidence],
+        mark_evidence: &[MarkEvidence],
+    ) -> Result<()> {
         let delimiter = &self.layouts[0].head.dialect.delimiter;
         let copies = self.request.files.iter().flat_map(|file| &file.rewritten);
         let conventions = copies.flat_map(|copy| copy.conventions.clone()).collect();
@@ -133,7 +137,7 @@ impl Reader<'_> {
             delimiter,
             &conventions,
         )?;
-        if shown.len() <= 1 || declared_marks(&self.format).is_some() {
+        if mark_evidence.len() <= 1 || declared_marks(&self.format).is_some() {
             return Ok(());
         }
         let decimals: Vec<_> = self
@@ -143,7 +147,7 @@ impl Reader<'_> {
             .filter(|(kind, format)| kind.is_number() && format.marks.thousands == Thousands::Any)
             .map(|(_, format)| format.marks.decimal)
             .collect();
-        for (marks, input) in shown.iter().zip(&self.inputs) {
+        for (marks, input) in mark_evidence.iter().zip(&self.inputs) {
             if marks.decides {
                 continue;
             }
@@ -166,7 +170,7 @@ impl Reader<'_> {
         let layout = &self.layouts[index];
         let format = &self.format;
         let open: Vec<_> = (self.wanted.iter().enumerate())
-            .filter(|(_, wanted)| wanted.is_open(format))
+            .filter(|(_, wanted)| wanted.needs_inference(format))
             .filter_map(|(place, wanted)| {
                 let declared = (wanted.origin == Origin::Declared).then_some(wanted.kind);
                 Some((place, *layout.fields.get(&place)?, declared))

@@ -189,11 +189,11 @@ impl ValueParser {
                         self.formatted(bare, format)
                     }
                 });
-                self.moment(readings.next().ok_or(ValueError::Unreadable)?)
+                self.date_or_time(readings.next().ok_or(ValueError::Unreadable)?)
             }
-            _ => {
-                self.moment(datetime::usual(&self.local.date(bare)).ok_or(ValueError::Unreadable)?)
-            }
+            _ => self.date_or_time(
+                datetime::usual(&self.local.date(bare)).ok_or(ValueError::Unreadable)?,
+            ),
         }
     }
 
@@ -346,7 +346,7 @@ impl ValueParser {
         })
     }
 
-    fn moment(&self, parts: DateTimeParts) -> Result<Cell, ValueError> {
+    fn date_or_time(&self, parts: DateTimeParts) -> Result<Cell, ValueError> {
         let unit = 10_i64.pow(9 - u32::from(self.capacity.second_digits));
         let nanos = parts.time.unwrap_or(0);
         if nanos % unit != 0 && !self.round {

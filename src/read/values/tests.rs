@@ -156,7 +156,7 @@ proptest! {
             [0-9a-fEjun:./ +()é-]{0,20}",
     ) {
         let parser = parser(kind, "", POINT);
-let span = Span::default();
+        let span = Span::default();
         let slow = parser.parse(&text, span, &mut Scratch::default());
         let onward = format!("{text},9.9é999");
         if let Some(fast) = parser.parse_fast(text.as_bytes(), onward.as_bytes(), span) {

@@ -25,7 +25,7 @@ impl Unpacker<'_> {
         let mut book = catch_panic(|| workbook_format.open(file))?;
         let sheets = book.sheets_metadata().to_vec();
         let names: Vec<_> = sheets.iter().map(|sheet| sheet.name.as_str()).collect();
-        let named = sheet_named(&self.terms.format, &names)?.map(|index| &sheets[index]);
+        let named = sheet_named(&self.contract.format, &names)?.map(|index| &sheets[index]);
         let mut parts = Vec::new();
         for sheet in sheets
             .iter()
@@ -62,7 +62,7 @@ impl Unpacker<'_> {
         member: &str,
         name: &str,
     ) -> Result<Option<Part>> {
-        let format = &self.terms.format;
+        let format = &self.contract.format;
         let area = format.range.clone().unwrap_or(CellRange::WHOLE);
         let mut uncached_formula = None;
         let (mut grid, text) = self

@@ -78,7 +78,7 @@ pub fn read(document: &mut Document) -> Result<()> {
         .with_format_key(FormatKey::Rows)
         .with_hint("`rows` under [format] is a table's number, from 1")),
         // With a contract, the table that has its columns is chosen later.
-        ([_, _, ..], _) if document.terms.columns.is_empty() => {
+        ([_, _, ..], _) if document.contract.columns.is_empty() => {
             Err(several_places(tables.iter().map(|(_, name)| name.as_str())))
         }
         _ => {

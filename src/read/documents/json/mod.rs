@@ -101,7 +101,7 @@ fn find_rows(document: &mut Document) -> Result<Vec<String>> {
         [path] if !path.iter().any(|step| is_error_name(step)) => {
             let others =
                 list(fields().filter(|field| Some(*field) != path.first().map(String::as_str)));
-            if document.terms.columns.is_empty() && !others.is_empty() {
+            if document.contract.columns.is_empty() && !others.is_empty() {
                 document.contents.warnings.push(format!(
                     "the rows were found at {}, so what is beside them was not loaded: {others}; \
                      `rows` under [format] (--rows) says where they are",

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use crate::read::documents::text::Progress;
 
 /// How many fields and arrays are noted. More would not change what is chosen.
-const MOST_NOTED: usize = 2000;
+const MAX_NOTED: usize = 2000;
 
 #[derive(Default)]
 pub struct Survey {
@@ -35,7 +35,7 @@ impl Survey {
 }
 
 fn note<T: Clone>(noted: &mut Vec<T>, item: &T) {
-    noted.extend((noted.len() < MOST_NOTED).then(|| item.clone()));
+    noted.extend((noted.len() < MAX_NOTED).then(|| item.clone()));
 }
 
 impl<'de> DeserializeSeed<'de> for Value<'_> {

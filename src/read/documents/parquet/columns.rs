@@ -12,7 +12,7 @@ use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use super::values::ValueKind;
 use super::{damaged, nested};
 use crate::model::{ColumnType, Error, Result};
-use crate::read::documents::MOST_DEPTH;
+use crate::read::documents::MAX_DEPTH;
 use crate::read::formats::put_exact_text;
 
 pub struct FileColumn {
@@ -88,8 +88,8 @@ impl FileColumn {
         schema: &SchemaDescriptor,
         columns: &mut Vec<Self>,
     ) -> Result<()> {
-        if path.len() > MOST_DEPTH {
-            let message = format!("its structs are nested past the limit of {MOST_DEPTH} deep");
+        if path.len() > MAX_DEPTH {
+            let message = format!("its structs are nested past the limit of {MAX_DEPTH} deep");
             return Err(Error::refused(message));
         }
         for field in path[path.len() - 1].clone().get_fields() {

@@ -19,7 +19,7 @@ use super::Document;
 use crate::model::wording::count;
 use crate::model::{Error, Result};
 use crate::read::container::{Form, Stored};
-use crate::read::formats::BETWEEN;
+use crate::read::formats::CELL_SEPARATOR;
 
 const ROWS_AT_A_TIME: usize = 2048;
 const FLOAT_DIGITS: usize = 15;
@@ -109,7 +109,7 @@ fn read_rows(document: &mut Document) -> Result<()> {
                 for row in 0..rows {
                     for cells in &cells {
                         text.push_str(cells.get(row));
-                        text.push(BETWEEN);
+                        text.push(CELL_SEPARATOR);
                     }
                     text.push('\n');
                 }

@@ -9,7 +9,7 @@ use quick_xml::events::{BytesStart, Event as XmlEvent};
 
 use crate::model::{Error, Result};
 use crate::read::documents::text::{Progress, TextReader, own_error};
-use crate::read::documents::{Document, MOST_DEPTH};
+use crate::read::documents::{Document, MAX_DEPTH};
 
 pub enum Event {
     Open(Element),
@@ -89,9 +89,9 @@ impl Events {
                     own.unwrap_or_else(|| invalid(line, error))
                 })?;
             return Ok(Some(match event {
-                XmlEvent::Start(_) if self.depth == MOST_DEPTH => {
+                XmlEvent::Start(_) if self.depth == MAX_DEPTH => {
                     return Err(Error::refused(format!(
-                        "line {line}: elements are nested past the limit of {MOST_DEPTH} deep"
+                        "line {line}: elements are nested past the limit of {MAX_DEPTH} deep"
                     )));
                 }
                 XmlEvent::Start(start) => {

@@ -18,7 +18,7 @@ use crate::model::{Error, FormatKey, Result};
 use crate::read::container::Form;
 
 /// How many names a warning can give.
-const MOST_NAMED: usize = 20;
+const MAX_NAMED: usize = 20;
 
 /// The values of a row by path, such as `address.city` or `price.@currency`.
 type Fields = IndexMap<String, Vec<String>>;
@@ -53,7 +53,7 @@ pub fn read(document: &mut Document) -> Result<()> {
                 Event::Text(text) if !text.trim().is_empty() => drop(unread.insert(last.clone())),
                 _ => {}
             }
-            if unread.len() > MOST_NAMED {
+            if unread.len() > MAX_NAMED {
                 unread.pop_last();
             }
         }
@@ -127,7 +127,7 @@ fn as_json(fields: Fields, repeated: &mut BTreeSet<String>) -> String {
         let value = if values.len() == 1 {
             Value::from(values.pop())
         } else {
-            repeated.extend((repeated.len() < MOST_NAMED).then(|| path.clone()));
+            repeated.extend((repeated.len() < MAX_NAMED).then(|| path.clone()));
             Value::from(values)
         };
         let _ = write!(members, "{}:{value},", Value::from(path));

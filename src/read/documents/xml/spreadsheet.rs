@@ -26,7 +26,7 @@ pub fn read(document: &mut Document) -> Result<()> {
         sheets.push((name, sheet.is_hidden, (!is_empty).then_some(part)));
     }
     let names: Vec<_> = sheets.iter().map(|(name, ..)| name.as_str()).collect();
-    let named = sheet_named(&document.terms.format, &names)?;
+    let named = sheet_named(&document.contract.format, &names)?;
     let contents = &mut *document.contents;
     let before = contents.parts.len();
     for (index, (name, is_hidden, part)) in sheets.into_iter().enumerate() {

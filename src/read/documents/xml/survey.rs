@@ -9,7 +9,7 @@ use crate::model::{Error, FormatKey, Result};
 use crate::read::documents::{Document, several_places};
 
 /// How many names of elements, and of fields in each, are noted.
-const MOST_NOTED: usize = 2000;
+const MAX_NOTED: usize = 2000;
 
 /// What the elements of one name are like.
 #[derive(Default)]
@@ -36,7 +36,7 @@ fn survey(document: &Document) -> Result<IndexMap<String, Seen>> {
                 seen.depth = open.len();
                 let names = element.attributes.into_iter().map(|(name, _)| name);
                 seen.fields
-                    .extend(names.take(MOST_NOTED.saturating_sub(seen.fields.len())));
+                    .extend(names.take(MAX_NOTED.saturating_sub(seen.fields.len())));
                 if let Some((parent, children)) = open.last_mut() {
                     seen.repeats |= !children.insert(place);
                     all[*parent].fields.insert(element.name);
@@ -46,7 +46,7 @@ fn survey(document: &Document) -> Result<IndexMap<String, Seen>> {
             Event::Close => drop(open.pop()),
             Event::Text(_) => {}
         }
-        if all.len() > MOST_NOTED {
+        if all.len() > MAX_NOTED {
             return Err(no_rows());
         }
     }

@@ -10,7 +10,7 @@ use crate::model::{Span, locked, match_key};
 use crate::read::formats::Defect;
 
 /// How many unknown fields a warning can name.
-const MOST_UNKNOWN: usize = 20;
+const MAX_UNKNOWN: usize = 20;
 
 #[derive(Debug, Default)]
 pub struct JsonFields {
@@ -136,7 +136,7 @@ impl JsonFields {
     fn note_unknown(&self, path: String) {
         let mut unknown = locked(&self.unknown);
         unknown.insert(path);
-        if unknown.len() > MOST_UNKNOWN {
+        if unknown.len() > MAX_UNKNOWN {
             unknown.pop_last();
         }
     }

@@ -9,12 +9,12 @@ use crate::model::{ColumnType, Error, Result};
 use crate::read::formats::{Blocks, Dialect, Header, HeaderOptions, Matcher, Split, TextDecoder};
 
 /// An object that lies deeper than this is one field, of JSON text.
-const MOST_DEPTH: usize = 16;
+const MAX_DEPTH: usize = 16;
 
 /// The paths that the rows so far have.
 struct Survey<'a> {
     matcher: Option<&'a Matcher<'a>>,
-    /// Strings are quoted JSON, and not the text of XML.
+    /// The lines came from JSON. In those made from XML, every value is a string that holds text.
     has_types: bool,
     /// The paths that have a value other than an object, or that a column names.
     paths: Vec<String>,
@@ -35,7 +35,7 @@ impl Survey<'_> {
     fn look_at(&mut self, parent: &mut Node, object: &str, depth: usize, is_taken: bool) -> bool {
         for_each_member(object, |name, value| {
             let column = |path: &str| self.matcher?.column_of(path);
-            let is_object = value.starts_with('{') && depth < MOST_DEPTH;
+            let is_object = value.starts_with('{') && depth < MAX_DEPTH;
             if !parent.children.contains_key(name) {
                 let path = parent.path_of(name);
                 let column = column(&path);

@@ -15,19 +15,20 @@ use std::io::{self, Read, Write};
 
 pub use self::kind::{DocumentKind, TextKind};
 use self::text::TextReader;
-use crate::config::{ColumnSpec, ContractSpec, Limits};
+use crate::config::{CellRange, ColumnSpec, ContractSpec, Limits};
 use crate::model::wording::{list, quoted};
 use crate::model::{Error, FormatKey, Result, match_key};
-use crate::read::container::{Contents, Form, Part, Spool, Stored, too_large};
+use crate::read::container::{Contents, Form, Part, Segment, Spool, Stored, too_large};
+use crate::read::formats::{Grid, GridWriter};
 
 /// How deep elements and objects may lie inside each other. The JSON library has the same limit.
-const MOST_DEPTH: usize = 128;
+const MAX_DEPTH: usize = 128;
 
 /// A file or a member to read, and where its tables go.
 pub struct Document<'a> {
     pub bytes: Stored,
     pub member: &'a str,
-    pub terms: &'a ContractSpec,
+    pub contract: &'a ContractSpec,
     pub limits: Limits,
     /// The bytes that unpacking may still give.
     pub allowed: &'a Cell<u64>,
@@ -51,12 +52,16 @@ impl DocumentKind {
 impl Document<'_> {
     /// Returns a reader of its text, from the start.
     fn text(&self) -> Result<TextReader> {
-        TextReader::new(self.bytes.at(0), self.terms.format.encoding, self.limits)
+        TextReader::new(self.bytes.at(0), self.contract.format.encoding, self.limits)
     }
 
     /// What `rows` under `[format]` says.
     fn rows(&self) -> Option<&str> {
-        self.terms.format.rows.as_ref().map(|rows| rows.0.as_str())
+        self.contract
+            .format
+            .rows
+            .as_ref()
+            .map(|rows| rows.0.as_str())
     }
 
     /// Whether a record with these fields has every column that the contract needs.
@@ -74,11 +79,25 @@ impl Document<'_> {
             Some(path) => has(path),
             None => has(name) || spec.headers.iter().any(|header| has(header)),
         };
-        let columns = self.terms.columns.iter();
+        let columns = self.contract.columns.iter();
         let mut needed = columns
             .filter(|(_, spec)| spec.is_in_file() && !spec.optional)
             .peekable();
         needed.peek().is_some() && needed.all(is_found)
+    }
+
+    /// Stores the cells of one of its sheets or tables, as far as `range` under `[format]` has them.
+    fn store_sheet(
+        &mut self,
+        write: impl FnOnce(&mut GridWriter) -> Result<()>,
+    ) -> Result<(Grid, Segment)> {
+        let area = self
+            .contract
+            .format
+            .range
+            .clone()
+            .unwrap_or(CellRange::WHOLE);
+        self.spool.store_sheet(area, self.limits, write)
     }
 
     /// Adds the document's one table. `write` gives its lines, and returns their form.

@@ -2,13 +2,16 @@
 
 use std::sync::atomic::AtomicU64;
 
+use jiff::tz::TimeZone;
+
 use super::Reader;
 use crate::config::{EmptyKeys, Meta};
-use crate::model::{Column, ColumnLimits, Error, Result};
+use crate::model::{Column, ColumnLimits, ColumnType, Error, FileDate, Result};
 use crate::read::columns::Origin;
 use crate::read::convert::{
     BlockConverter, BoundRule, ColumnConverter, Confidence, Constraints, SummedColumn,
 };
+use crate::read::formats::Blocks;
 use crate::read::infer::readings;
 use crate::read::values::{DigitCoding, ValueError, ValueParser};
 
@@ -19,7 +22,7 @@ impl Reader<'_> {
         columns: &[Column],
         key: &'a [usize],
     ) -> Result<BlockConverter<'a>> {
-        let terms = self.request.spec;
+        let contract = self.request.spec;
         let layout = &self.layouts[file];
         let column = |place| self.column_converter(file, place, columns, key);
         let mut converters = (0..self.wanted.len())
@@ -40,7 +43,7 @@ impl Reader<'_> {
             hidden: hidden.collect(),
             columns: converters,
             width: columns.len(),
-            nulls: &terms.format.null,
+            nulls: &contract.format.null,
             local: &self.local,
             row_number: self.row_number_columns(),
             rows_before: AtomicU64::default(),
@@ -49,10 +52,10 @@ impl Reader<'_> {
                 .repeats
                 .as_ref()
                 .filter(|repeats| !repeats.rows.is_empty()),
-            duplicates: terms.table.duplicates,
-            record_bytes: self.request.context.limits.record_bytes.min(1 << 29) as usize,
+            duplicates: contract.table.duplicates,
+            record_bytes: Blocks::max_record_bytes(self.request.context.limits),
             rules: self.bindings(file)?,
-            rule_count: terms.rules.len(),
+            rule_count: contract.rules.len(),
             row_rules,
             erasures: self.bound_erasures(),
             summed: self.summed(file)?,
@@ -71,7 +74,7 @@ impl Reader<'_> {
         columns: &[Column],
         key: &[usize],
     ) -> Result<ColumnConverter> {
-        let terms = self.request.spec;
+        let contract = self.request.spec;
         let wanted = &self.wanted[place];
         let (kind, convention) = self.inferred.columns[place];
         // The table's limits apply only to a value that is stored as it is.
@@ -93,10 +96,11 @@ impl Reader<'_> {
         })?;
         let required = if column.capacity.not_null {
             Some(ValueError::Empty)
-        } else if key.contains(&place) && terms.table.empty_keys == EmptyKeys::Reject {
+        } else if key.contains(&place) && contract.table.empty_keys == EmptyKeys::Reject {
             Some(ValueError::EmptyKey)
         } else {
-            (terms.table.order_by.as_ref() == Some(&wanted.name)).then_some(ValueError::EmptyRank)
+            (contract.table.order_by.as_ref() == Some(&wanted.name))
+                .then_some(ValueError::EmptyRank)
         };
         let field = self.layouts[file].fields.get(&place);
         Ok(ColumnConverter {
@@ -108,7 +112,7 @@ impl Reader<'_> {
             constraints,
             is_hidden: wanted.spec.is_hidden() && !self.shows_hidden,
             fallback: match &wanted.spec.meta {
-                Some(meta) if terms.line_meta(meta).is_none() => {
+                Some(meta) if contract.line_meta(meta).is_none() => {
                     Some(self.meta_text(meta, column.kind, file)?)
                 }
                 _ => wanted.spec.default.clone().map(|default| default.0),
@@ -120,12 +124,53 @@ impl Reader<'_> {
                 {
                     Confidence::Scanned
                 }
-                _ if !self.from_sample || !wanted.is_open(&self.format) => Confidence::Certain,
+                _ if !self.from_sample || !wanted.needs_inference(&self.format) => {
+                    Confidence::Certain
+                }
                 Origin::Declared => Confidence::Spelling,
                 Origin::Inferred if self.unseen[place] => Confidence::Nothing,
                 _ if column.kind.is_text() => Confidence::Certain,
                 _ => Confidence::Type,
             },
+        })
+    }
+
+    /// The text that a meta column has throughout one file.
+    pub(super) fn meta_text(&self, meta: &Meta, kind: ColumnType, index: usize) -> Result<String> {
+        let input = &self.inputs[index];
+        let file = &self.request.files[input.file];
+        let spell = |moment: FileDate| {
+            let timed = kind != ColumnType::Date && (moment.timed || kind.has_date());
+            FileDate { timed, ..moment }.to_string()
+        };
+        Ok(match meta {
+            Meta::FileName => input
+                .part
+                .member
+                .rsplit('/')
+                .next()
+                .filter(|name| !name.is_empty())
+                .unwrap_or(file.file_name())
+                .to_owned(),
+            Meta::FileDate => spell(self.request.file_date),
+            Meta::RowNumber => "0".to_owned(),
+            Meta::LoadedAt => {
+                let at = TimeZone::UTC.to_datetime(self.request.loaded_at);
+                let zone = if matches!(kind, ColumnType::Date | ColumnType::Timestamp) {
+                    ""
+                } else {
+                    "Z"
+                };
+                spell(FileDate { at, timed: true }) + zone
+            }
+            Meta::Named(name) => {
+                let part = file.facts.parts.get(name).cloned();
+                part.or(file.facts.dates.get(name).copied().map(spell))
+                    .ok_or_else(|| {
+                        Error::refused(format!("the file's name does not give `{name}`"))
+                            .with_hint("name it as [files] pattern says")
+                    })?
+            }
         })
     }
 }
@@ -180,10 +225,10 @@ impl<'a> Reader<'a> {
 impl Reader<'_> {
     /// Returns the columns to sum, in the order of the control's pattern.
     pub(super) fn summed(&self, file: usize) -> Result<Vec<SummedColumn>> {
-        let terms = self.request.spec;
+        let contract = self.request.spec;
         let layout = &self.layouts[file];
         let summed = |name: &str| {
-            let coding = terms
+            let coding = contract
                 .columns
                 .get(name)
                 .map(DigitCoding::of)
@@ -205,7 +250,7 @@ impl Reader<'_> {
                 marks: self.inferred.columns[place].1.marks,
             })
         };
-        terms
+        contract
             .control
             .iter()
             .flat_map(|control| control.summed())

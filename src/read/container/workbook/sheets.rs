@@ -25,7 +25,7 @@ impl Unpacker<'_> {
         let mut book = catch_panic(|| workbook_format.open(file))?;
         let sheets = book.sheets_metadata().to_vec();
         let names: Vec<_> = sheets.iter().map(|sheet| sheet.name.as_str()).collect();
-        let named = sheet_named(&self.terms.format, &names)?.map(|index| &sheets[index]);
+        let named = sheet_named(&self.contract.format, &names)?.map(|index| &sheets[index]);
         let mut parts = Vec::new();
         for sheet in sheets
             .iter()
@@ -62,20 +62,17 @@ impl Unpacker<'_> {
         member: &str,
         name: &str,
     ) -> Result<Option<Part>> {
-        let format = &self.terms.format;
-        let limits = self.limits;
+        let format = &self.contract.format;
         let area = format.range.clone().unwrap_or(CellRange::WHOLE);
-        let mut grid = Default::default();
         let mut uncached_formula = None;
-        let text = self.spool.add(|out| {
-            let mut writer = GridWriter::new(out, area.clone(), limits);
-            uncached_formula = cells(book, file, name, &area, &mut |at, value, shown| {
-                writer.cell(at, |out| cell::spell(value, shown, out))
+        let (mut grid, text) = self
+            .spool
+            .store_sheet(area.clone(), self.limits, |writer| {
+                uncached_formula = cells(book, file, name, &area, &mut |at, value, shown| {
+                    writer.cell(at, |out| cell::spell(value, shown, out))
+                })?;
+                Ok(())
             })?;
-            let size;
-            (grid, size) = writer.finish()?;
-            Ok(size)
-        })?;
         // Merged ranges are listed at the end of a sheet, so finding them costs another reading.
         let merges = match book {
             _ if format.header_rows() < 2 => None,

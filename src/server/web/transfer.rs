@@ -11,7 +11,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::html::links::url_encode;
-use super::pages::sender::own_load;
+use super::pages::sender::visibility::own_load;
 use super::request::{PageResult, Request};
 use crate::config::Role;
 use crate::engine::push::{RequestError, RequestErrorKind};

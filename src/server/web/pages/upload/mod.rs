@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use self::question::Question;
 use self::verdict::Verdict;
 use super::feed::FeedPage;
-use super::sender::SenderFeedPage;
+use super::sender::feed::SenderFeedPage;
 use crate::config::{Contract, Role};
 use crate::engine::push::delivery_name::{NameDoubt, has_placeholders, may_be_chosen, name_doubt};
 use crate::engine::push::sender_inbox::is_marker;

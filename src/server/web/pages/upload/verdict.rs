@@ -11,7 +11,7 @@ use crate::server::web::html::layout::Ui;
 use crate::server::web::html::links::link;
 use crate::server::web::html::loads::{first_rejects, reasons, row_counts, warnings};
 use crate::server::web::html::state::{Badge, Tone, outcome};
-use crate::server::web::pages::sender::for_reader;
+use crate::server::web::pages::sender::visibility::redact_for_page;
 
 pub struct Verdict {
     pub name: String,
@@ -39,7 +39,9 @@ impl Verdict {
             target.later(move |it| it.predict(&for_verdict, again)),
         );
         let load = match load {
-            Work::Done(load) => Work::Done(for_reader(request.principal(), load, target.contract)),
+            Work::Done(load) => {
+                Work::Done(redact_for_page(request.principal(), load, target.contract))
+            }
             Work::Failed(error) => Work::Failed(request.visible(error)),
             Work::Pending => Work::Pending,
         };

@@ -44,6 +44,11 @@ impl Envelope {
             .map(|(name, _)| name.as_str())
     }
 
+    /// Returns whether the author is any sender's.
+    pub fn has_sender(&self, settings: &Settings) -> bool {
+        self.senders(settings).next().is_some()
+    }
+
     /// Returns the sender in whose name a feed takes this mail, if it does.
     pub fn sender_for<'a>(&self, contract: &Contract, settings: &'a Settings) -> Option<&'a str> {
         let files = &contract.spec.files;

@@ -23,7 +23,7 @@ pub fn root_cause(error: &dyn std::error::Error) -> String {
     deprecated,
     reason = "the other provider takes minutes to build, and needs CMake"
 )]
-pub(super) fn tls_provider() -> rustls::crypto::CryptoProvider {
+pub fn tls_provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 

@@ -27,7 +27,7 @@ mod web;
 pub use self::bucket::{Bucket, Object};
 #[cfg(feature = "ftp")]
 pub use self::ftp::{FtpConnection, FtpTarget};
-pub use self::http::{http_client, post_json, read_ca_certificates, root_cause};
+pub use self::http::{http_client, post_json, read_ca_certificates, root_cause, tls_provider};
 #[cfg(feature = "imap")]
 pub use self::imap::{ImapTarget, MailEntry, Mailbox};
 pub use self::mail::Mailer;

@@ -90,11 +90,18 @@ pub fn spool(
     Ok(file)
 }
 
+pub fn spool_json(body: Body, runtime: &Runtime) -> Result<SpooledTempFile, RequestError> {
+    spool(body, runtime, 1 << 20, "the most for JSON")
+}
+
+pub fn invalid_json(error: serde_json::Error) -> RequestError {
+    RequestErrorKind::Invalid.because(format!("its JSON is wrong: {error}"))
+}
+
 pub fn json<T: serde::de::DeserializeOwned>(
     body: Body,
     runtime: &Runtime,
 ) -> Result<T, RequestError> {
-    let text = io::BufReader::new(spool(body, runtime, 1 << 20, "the most for JSON")?);
-    serde_json::from_reader(text)
-        .map_err(|error| RequestErrorKind::Invalid.because(format!("its JSON is wrong: {error}")))
+    let text = io::BufReader::new(spool_json(body, runtime)?);
+    serde_json::from_reader(text).map_err(invalid_json)
 }

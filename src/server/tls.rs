@@ -9,6 +9,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
 use crate::model::{Error, Result, locked};
+use crate::net::tls_provider;
 use crate::project::Runtime;
 
 pub struct Certificate {
@@ -27,13 +28,7 @@ fn modified(files: &[PathBuf; 2]) -> [Option<SystemTime>; 2] {
 }
 
 fn read([chain, key]: &[PathBuf; 2]) -> Result<TlsAcceptor> {
-    #[allow(
-        deprecated,
-        reason = "the other provider takes minutes to build, and needs CMake"
-    )]
-    let builder = rustls::ServerConfig::builder_with_provider(
-        rustls::crypto::ring::default_provider().into(),
-    );
+    let builder = rustls::ServerConfig::builder_with_provider(tls_provider().into());
     let unreadable = |file: &PathBuf, cause| {
         Error::config(format!("{} cannot be read as PEM: {cause}", file.display()))
     };

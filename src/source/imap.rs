@@ -104,10 +104,6 @@ impl ImapSource {
         })
     }
 
-    fn has_sender(&self, envelope: &Envelope) -> bool {
-        envelope.senders(&self.settings).next().is_some()
-    }
-
     /// Brings `known` up to date, and returns the folder's mail.
     fn refresh(
         &self,
@@ -130,7 +126,7 @@ impl ImapSource {
         for entry in &entries {
             if let Some(mail) = known.mails.get_mut(&entry.uid)
                 && matches!(mail.contents, Contents::NotDownloaded { .. })
-                && self.has_sender(&mail.envelope)
+                && mail.envelope.has_sender(&self.settings)
                 && entry.size <= self.settings.limits.mail_bytes
             {
                 mail.contents = self.download(mailbox, entry.uid)?;
@@ -171,7 +167,7 @@ impl ImapSource {
             uid: entry.uid,
             envelope: known.envelope.clone(),
         });
-        let has_sender = self.has_sender(&mail.envelope);
+        let has_sender = mail.envelope.has_sender(&self.settings);
         let error = match &known.contents {
             Contents::Attachments(attachments) => {
                 return scan

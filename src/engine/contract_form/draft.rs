@@ -51,6 +51,10 @@ impl Draft {
                 || matches!(&self.preview, Some(Ok(it)) if is_read(it)))
     }
 
+    pub fn errors_at(&self, place: &Place) -> &[String] {
+        self.errors.get(place).map_or(&[], Vec::as_slice)
+    }
+
     /// Returns the mistakes in a setting's answer, and the reasons why a file cannot be read with it.
     pub fn errors_of_setting(&self, key: &str) -> Vec<String> {
         let of_files = match &self.preview {

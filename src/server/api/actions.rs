@@ -11,7 +11,7 @@ use axum::response::Response;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Shared;
+use super::{Shared, find_load};
 use crate::config::{Principal, Role};
 use crate::engine::commands::add_to_trace::trace_action;
 use crate::engine::commands::rollback::{self, RollbackOptions};
@@ -19,7 +19,6 @@ use crate::engine::commands::run::{self, RunOptions};
 use crate::engine::commands::{approve, retry};
 use crate::engine::operator_decision::OperatorDecision;
 use crate::engine::push::{RequestError, RequestErrorKind};
-use crate::engine::query::Queries;
 use crate::model::protocol::PushResponse;
 use crate::model::{Error, ErrorKind, LoadId, Report, Result};
 use crate::project::Runtime;
@@ -40,13 +39,11 @@ impl Action {
     /// Reads a request's body, which may be empty.
     fn read(body: Body, runtime: &Runtime) -> Result<Self, RequestError> {
         let mut text = Vec::new();
-        body::spool(body, runtime, 1 << 20, "the most for JSON")?.read_to_end(&mut text)?;
+        body::spool_json(body, runtime)?.read_to_end(&mut text)?;
         if text.is_empty() {
             return Ok(Self::default());
         }
-        serde_json::from_slice(&text).map_err(|error| {
-            RequestErrorKind::Invalid.because(format!("its JSON is wrong: {error}"))
-        })
+        serde_json::from_slice(&text).map_err(body::invalid_json)
     }
 }
 
@@ -55,19 +52,6 @@ struct Request<'a> {
     runtime: &'a Runtime,
     decision: OperatorDecision,
     force: bool,
-}
-
-impl Request<'_> {
-    /// Fails if there is no such load. Returns its feed, or else its table.
-    fn find_load(&self, id: LoadId) -> Result<String, RequestError> {
-        match Queries::open(self.runtime)?.show(id) {
-            Ok(load) => Ok(load.feed.unwrap_or(load.table)),
-            Err(error) if error.kind() == ErrorKind::Config => {
-                Err(RequestErrorKind::NotFound.because(format!("there is no load {id}")))
-            }
-            Err(error) => Err(error.into()),
-        }
-    }
 }
 
 /// An action that the load's state does not allow is a conflict, which no repetition will end.
@@ -158,7 +142,7 @@ pub async fn approve(
     body: Body,
 ) -> Result<Response, RequestError> {
     perform((server, principal, body), move |request| {
-        request.find_load(id)?;
+        find_load(request.runtime, id)?;
         if request.decision.reason.is_none() {
             return Err(RequestErrorKind::Invalid
                 .because(r#"an approval needs a reason, as in {"reason": "TEXT"}"#));
@@ -176,7 +160,7 @@ pub async fn discard(
     body: Body,
 ) -> Result<Response, RequestError> {
     perform((server, principal, body), move |request| {
-        request.find_load(id)?;
+        find_load(request.runtime, id)?;
         let load = approve::discard(request.runtime, id, &request.decision).map_err(conflict)?;
         Ok(vec![load].into())
     })
@@ -190,7 +174,7 @@ pub async fn retry(
     body: Body,
 ) -> Result<Response, RequestError> {
     perform((server, principal, body), move |request| {
-        request.find_load(id)?;
+        find_load(request.runtime, id)?;
         retry::retry(request.runtime, id, &request.decision).map_err(conflict)
     })
     .await
@@ -209,7 +193,8 @@ pub async fn roll_back(
             force: request.force,
             processes: false,
         };
-        let name = request.find_load(id)?;
+        let load = find_load(request.runtime, id)?;
+        let name = load.feed.unwrap_or(load.table);
         rollback::rollback(request.runtime, &name, &options, &request.decision).map_err(conflict)
     })
     .await

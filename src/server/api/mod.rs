@@ -18,8 +18,10 @@ use self::route::{Parameter, Payload, Route, Security, json};
 pub use self::status::health;
 use crate::config::Principal;
 use crate::engine::push::{RequestError, RequestErrorKind};
-use crate::model::Overview;
+use crate::engine::query::Queries;
 use crate::model::protocol::{AttemptResult, Claim, ClaimRequest, Upload, UploadProgress};
+use crate::model::{ErrorKind, Load, LoadId, Overview};
+use crate::project::Runtime;
 use crate::server::{Server, mail};
 
 type Shared = axum::extract::State<Arc<Server>>;
@@ -222,6 +224,15 @@ fn routes() -> Vec<Route> {
         .response(json::<status::Health>())
         .statuses(&[(200, "It can take files"), (503, "The database is down")]),
     ]
+}
+
+/// Returns a load with its details, or the status 404 if there is none.
+fn find_load(runtime: &Runtime, id: LoadId) -> Result<Load, RequestError> {
+    let load = Queries::open(runtime)?.show(id);
+    load.map_err(|error| match error.kind() {
+        ErrorKind::Config => RequestErrorKind::NotFound.because(format!("there is no load {id}")),
+        _ => error.into(),
+    })
 }
 
 async fn document(_: Principal) -> Json<serde_json::Value> {

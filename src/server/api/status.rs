@@ -7,14 +7,13 @@ use axum::response::Response;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Shared;
+use super::{Shared, find_load};
 use crate::config::Principal;
 use crate::engine::processes::remote::remote_processes;
 use crate::engine::push::{RequestError, RequestErrorKind};
-use crate::engine::query::Queries;
 use crate::engine::query::status::{StatusScope, project_status};
 use crate::model::protocol::PushResponse;
-use crate::model::{ErrorKind, FeedState, LoadId, Overview, Result};
+use crate::model::{FeedState, LoadId, Overview, Result};
 use crate::project::Runtime;
 use crate::server::response::{json_response, redact_for};
 
@@ -99,14 +98,7 @@ pub async fn load(
 ) -> Result<Response, RequestError> {
     server
         .engine(move |_, runtime| {
-            let load = Queries::open(runtime)?
-                .show(id)
-                .map_err(|error| match error.kind() {
-                    ErrorKind::Config => {
-                        RequestErrorKind::NotFound.because(format!("there is no load {id}"))
-                    }
-                    _ => error.into(),
-                })?;
+            let load = find_load(runtime, id)?;
             let is_own = match (&load.sender, &load.feed) {
                 (Some(sender), _) => *sender == principal.name,
                 (None, feed) => feed

@@ -1,5 +1,6 @@
 //! Receives files over HTTP, whole or in chunks.
 
+use std::io::Read;
 use std::time::Duration;
 
 use axum::Json;
@@ -112,34 +113,26 @@ pub async fn chunk(
     server
         .in_turn(move |_, runtime| {
             // Bytes that do not compress grow a little.
-            let mut bytes = body::spool(
+            let spooled = body::spool(
                 body,
                 runtime,
                 CHUNK_BYTES + (1 << 20),
                 "the most for a chunk",
             )?;
-            let received = match headers.get(header::CONTENT_ENCODING) {
-                None => Uploads::new(runtime).add_chunk(
-                    &principal,
-                    &id,
-                    offset_and_checksum,
-                    &mut bytes,
-                )?,
+            let mut bytes: Box<dyn Read> = match headers.get(header::CONTENT_ENCODING) {
+                None => Box::new(spooled),
                 Some(encoding) if encoding == "zstd" => {
-                    let mut unpacked = zstd::Decoder::new(bytes)?;
+                    let mut unpacked = zstd::Decoder::new(spooled)?;
                     unpacked.window_log_max(23)?;
-                    Uploads::new(runtime).add_chunk(
-                        &principal,
-                        &id,
-                        offset_and_checksum,
-                        &mut unpacked,
-                    )?
+                    Box::new(unpacked)
                 }
                 Some(_) => {
                     return Err(RequestErrorKind::Invalid
                         .because("a chunk's Content-Encoding is zstd or none"));
                 }
             };
+            let uploads = Uploads::new(runtime);
+            let received = uploads.add_chunk(&principal, &id, offset_and_checksum, &mut bytes)?;
             Ok(UploadProgress { received })
         })
         .await

@@ -21,7 +21,7 @@ use self::mailgun::StoredAttachment;
 use crate::engine::push::mail::MailReceiver;
 use crate::engine::push::{RequestError, RequestErrorKind};
 use crate::engine::query::Queries;
-use crate::mail::mime::{self, MimeError};
+use crate::mail::mime::{self, IsKnownSender, MimeError};
 use crate::mail::{Envelope, Mail};
 use crate::model::protocol::PushResponse;
 use crate::model::{Error, ErrorKind, Load, Result, locked};
@@ -159,10 +159,9 @@ impl Webhook {
     /// Returns the mail, and those of its attachments that must still be fetched.
     fn parse(
         &self,
-        runtime: &Runtime,
         bytes: Vec<u8>,
+        is_known: IsKnownSender,
     ) -> Result<(Mail, Vec<StoredAttachment>), RequestError> {
-        let is_known = &|envelope: &Envelope| has_sender(runtime, envelope);
         let form = |bytes| Form::parse(&self.headers, bytes);
         let mail = match self.provider {
             Provider::Raw => mime::parse(&bytes, is_known)?,
@@ -193,6 +192,7 @@ impl Webhook {
         }
         let mut is_authenticated = signing_key.is_none();
         let receiver = MailReceiver::new(runtime);
+        let is_known = &|envelope: &Envelope| envelope.has_sender(settings);
         let max_bytes = settings.limits.mail_bytes;
         let received = body::spool(body, runtime, max_bytes, "mail_bytes under [limits]").and_then(
             |mut spooled| {
@@ -200,17 +200,16 @@ impl Webhook {
                 let mut bytes = Vec::new();
                 spooled.read_to_end(&mut bytes)?;
                 let (mut mail, stored) = match &signing_key {
-                    None => self.parse(runtime, bytes)?,
+                    None => self.parse(bytes, is_known)?,
                     Some(key) => {
                         let (form, signature) = self.check_signature(server, key, bytes)?;
                         is_authenticated = true;
-                        let (mail, stored) =
-                            mailgun::parse(form, &|envelope| has_sender(runtime, envelope))?;
+                        let (mail, stored) = mailgun::parse(form, is_known)?;
                         let signature = Some(signature);
                         (Mail { signature, ..mail }, stored)
                     }
                 };
-                if !stored.is_empty() && has_sender(runtime, &mail.envelope) {
+                if !stored.is_empty() && is_known(&mail.envelope) {
                     // A slow server must not hold up other mail.
                     drop(lock);
                     mail.attachments
@@ -252,8 +251,4 @@ impl Webhook {
             errors: warning.into_iter().collect(),
         })
     }
-}
-
-fn has_sender(runtime: &Runtime, envelope: &Envelope) -> bool {
-    envelope.senders(&runtime.config.settings).next().is_some()
 }

@@ -8,6 +8,7 @@ use crate::mail::authentication::{
     finding, is_aligned, is_pass, property, signatures_prove_author,
 };
 use crate::mail::{Attachment, Findings, Mail, PassedChecks, mime};
+use crate::server::body::invalid_json;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -39,9 +40,7 @@ struct Item {
 }
 
 pub fn parse(json: &[u8], is_known: mime::IsKnownSender) -> Result<Mail, RequestError> {
-    let posted: Posted = serde_json::from_slice(json).map_err(|error| {
-        RequestErrorKind::Invalid.because(format!("its JSON is wrong: {error}"))
-    })?;
+    let posted: Posted = serde_json::from_slice(json).map_err(invalid_json)?;
     let headers = posted.headers.into_iter();
     let listed: Vec<_> = headers
         .filter_map(|header| header.name.zip(header.value))

@@ -162,10 +162,7 @@ pub fn columns<'a>(draft: &Draft, added: impl Fn(usize) -> Option<&'a str>) -> M
         .map(|(number, column)| Row {
             number,
             column,
-            errors: draft
-                .errors
-                .get(&Place::Column(number))
-                .map_or(&[], Vec::as_slice),
+            errors: draft.errors_at(&Place::Column(number)),
             added: added(number),
         });
     html! {

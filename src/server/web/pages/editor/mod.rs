@@ -178,10 +178,6 @@ impl EditorPage {
         }
     }
 
-    fn errors(&self, place: &Place) -> &[String] {
-        self.draft.errors.get(place).map_or(&[], Vec::as_slice)
-    }
-
     /// Renders what concerns the whole form.
     fn notices(&self) -> Markup {
         let may_be_saved = self.draft.can_be_saved();
@@ -195,12 +191,12 @@ impl EditorPage {
                     Event::NotSaved(None) if !may_be_saved => (outcome(Tone::Bad, "Nothing was saved. Mend what is marked below, and save again.")),
                     _ => {}
                 }
-                @for error in self.errors(&Place::Version) {
+                @for error in self.draft.errors_at(&Place::Version) {
                     p.notice.bad {
                         (message(error)) " " a href=(self.address) { "Open the new version" } ", with your changes applied to it."
                     }
                 }
-                @for error in self.errors(&Place::WholeForm) { p.notice.bad.reason { (message(error)) } }
+                @for error in self.draft.errors_at(&Place::WholeForm) { p.notice.bad.reason { (message(error)) } }
             }
         }
     }
@@ -242,7 +238,7 @@ impl View for EditorPage {
             sources: &self.sources,
         };
         let name_input = html! {
-            @if version.is_none() { (Input::new("name", "Name of the feed", name).errors(self.errors(&Place::Name))) }
+            @if version.is_none() { (Input::new("name", "Name of the feed", name).errors(self.draft.errors_at(&Place::Name))) }
         };
         let added = |number| non_empty(self.posted.get(&format!("{}-{number}", posted::ADD)));
         html! {

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use jiff::SignedDuration;
 
+use super::has_deadlines;
 use crate::config::{CheckKind, Contract};
 use crate::engine::monitor::deadlines::lateness_of;
 use crate::engine::query::Queries;
@@ -80,12 +81,7 @@ fn sums(queries: &Queries, contract: &Contract, loads: &[Load]) -> Result<Vec<Ch
 }
 
 fn arrivals(runtime: &Runtime, contract: &Contract, loads: &[Load]) -> Chart {
-    if contract
-        .spec
-        .schedule
-        .as_ref()
-        .is_some_and(|it| it.due.is_some())
-    {
+    if has_deadlines(contract) {
         return chart(loads, "Arrival", Some("above the line is late"), |load| {
             let late = lateness_of(runtime, contract, load.received_at?)?;
             let word = if late.is_positive() { "late" } else { "early" };

@@ -56,6 +56,11 @@ pub fn run(request: &Request) -> PageResult {
     Done::Run.then_show(&feed_path(feed))
 }
 
+fn has_deadlines(contract: &Contract) -> bool {
+    let schedule = contract.spec.schedule.as_ref();
+    schedule.is_some_and(|schedule| schedule.due.is_some())
+}
+
 /// Ends with the month that is asked for, or else with that of the last delivery. A feed with
 /// deadlines has something to show up to today.
 fn calendar(
@@ -68,12 +73,11 @@ fn calendar(
     let asked = format!("{}-01", request.query.get("month"))
         .parse::<Date>()
         .ok();
-    let has_deadlines = contract
-        .spec
-        .schedule
-        .as_ref()
-        .is_some_and(|it| it.due.is_some());
-    let latest = last.file_date.parse().ok().filter(|_| !has_deadlines);
+    let latest = last
+        .file_date
+        .parse()
+        .ok()
+        .filter(|_| !has_deadlines(contract));
     let last_month = asked.or(latest).unwrap_or(today).first_of_month();
     let (first, last) = Calendar::range(last_month);
     let days = queries.calendar(contract, first, last)?;

@@ -32,7 +32,7 @@ impl std::fmt::Display for MimeError {
     }
 }
 
-pub fn addresses(list: Option<&Address>) -> Vec<String> {
+fn addresses(list: Option<&Address>) -> Vec<String> {
     list.into_iter()
         .flat_map(Address::iter)
         .filter_map(|mailbox| mailbox.address())
@@ -108,7 +108,7 @@ fn collect_attachments(message: &Message, found: &mut Vec<Attachment>) -> Result
 }
 
 /// Limits the number of parts, since each uses memory and each nested mail uses stack.
-fn check_size(bytes: &[u8]) -> Result<(), MimeError> {
+fn check_part_count(bytes: &[u8]) -> Result<(), MimeError> {
     let exceeds = |pattern: &str, limit| {
         regex::bytes::Regex::new(pattern)
             .is_ok_and(|regex| regex.find_iter(bytes).nth(limit).is_some())
@@ -176,7 +176,7 @@ pub fn parse(bytes: &[u8], is_known: IsKnownSender) -> Result<Mail, MimeError> {
         ..Mail::default()
     };
     if is_known(&mail.envelope) {
-        check_size(bytes)?;
+        check_part_count(bytes)?;
         if let Some(whole) = MessageParser::new().parse(bytes) {
             collect_attachments(&whole, &mut mail.attachments)?;
         }

@@ -1,6 +1,7 @@
 //! Clients for other machines and programs.
 //!
-//! Callers use them from ordinary threads. Async code stays inside this module.
+//! Callers use them from ordinary threads. The async ones run on one shared runtime, through
+//! [`block_on`], which the SFTP source and the server use too.
 
 #[cfg_attr(not(feature = "s3"), path = "bucket/disabled.rs")]
 mod bucket;

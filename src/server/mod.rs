@@ -45,10 +45,10 @@ pub struct Server {
     finished_loads: broadcast::Sender<LoadId>,
     stopping: CancellationToken,
     connections: TaskTracker,
-    /// For receiving files.
-    turns: Turns,
-    /// For reading the outcome of their loads, which must not wait for a slow sender.
-    polls: Turns,
+    /// Limits how many files are received at once.
+    receive_turns: Turns,
+    /// Limits the reads of those files' outcomes, which must not wait for a slow sender.
+    poll_turns: Turns,
     pages: web::PageState,
 }
 
@@ -82,8 +82,8 @@ pub fn serve(mut runtime: Runtime, ready: impl FnOnce(&Addresses)) -> Result<()>
         finished_loads,
         stopping: CancellationToken::new(),
         connections: TaskTracker::new(),
-        turns: Turns::default(),
-        polls: Turns::default(),
+        receive_turns: Turns::default(),
+        poll_turns: Turns::default(),
         pages,
     });
     let addresses = server
@@ -171,12 +171,12 @@ impl Server {
         result
     }
 
-    /// Runs a sender's `work` as [`Self::engine`] does, when it is that sender's turn.
+    /// Runs `work` as [`Self::engine`] does, once a turn is free. Turns go by request, not by sender.
     async fn in_turn<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self, &Runtime) -> Result<T, RequestError> + Send + 'static,
     ) -> Result<T, RequestError> {
-        self.turns.run(self.engine(work)).await
+        self.receive_turns.run(self.engine(work)).await
     }
 
     /// Runs `work` as [`Self::engine`] does, and responds with its result as JSON.

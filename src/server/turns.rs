@@ -10,7 +10,8 @@ use tokio::time::timeout;
 const TURNS: usize = 8;
 /// After this, a request goes on without its turn, so that slow senders keep no other waiting.
 const LONGEST_TURN: Duration = Duration::from_secs(2);
-/// With or without a turn. The pages and the rest of the API have the runtime's other threads.
+/// The most requests that run at once, with or without a turn. The pages and the rest of the API
+/// have the runtime's other threads.
 const MAX_RUNNING: usize = 256;
 
 pub struct Turns {

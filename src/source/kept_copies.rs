@@ -60,12 +60,14 @@ impl<S: Source> WithKeptCopies<S> {
             .set_modified(SystemTime::try_from(file.modified).map_err(Error::failed)?)?;
         copy.as_file().sync_all()?;
         copy.persist(&path).map_err(|failure| failure.error)?;
-        // Windows cannot open a folder, and needs no such step.
-        let is_new = |folder: &&Path| {
-            cfg!(unix) && folder.starts_with(self.folder.parent().unwrap_or(folder))
-        };
-        for folder in folder.ancestors().take_while(is_new) {
-            fs_err::File::open(folder)?.sync_all()?;
+        // The copy's name is durable only once its folders are synced. Windows cannot open a folder,
+        // and needs no such step.
+        if cfg!(unix) {
+            let may_have_changed =
+                |folder: &&Path| folder.starts_with(self.folder.parent().unwrap_or(folder));
+            for folder in folder.ancestors().take_while(may_have_changed) {
+                fs_err::File::open(folder)?.sync_all()?;
+            }
         }
         Ok(())
     }

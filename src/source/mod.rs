@@ -60,7 +60,8 @@ pub type Consumer<'a> = &'a mut dyn FnMut(&mut dyn Read) -> Result<()>;
 pub enum ReadOutcome {
     /// The bytes were those of the listed version, from start to end.
     Whole,
-    /// They were, and the server no longer shows the file, as some banks' do once it is read.
+    /// The bytes were whole, and the server no longer shows the file. Some banks' servers remove a
+    /// file once it is read.
     #[cfg_attr(
         not(any(feature = "ftp", feature = "sftp")),
         allow(dead_code, reason = "only a file server does that")

@@ -21,8 +21,7 @@ use crate::engine::push::cleanup::remove_old_pushed_files;
 use crate::engine::push::sender_inbox::SenderInbox;
 use crate::engine::session::Session;
 use crate::engine::worker::QueueWorker;
-use crate::ledger::LoadRecord;
-use crate::ledger::Queue;
+use crate::ledger::{LoadRecord, Queue};
 use crate::model::{Load, Report, Result, Status, locked};
 use crate::project::Runtime;
 

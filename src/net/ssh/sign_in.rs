@@ -51,7 +51,9 @@ impl Credentials {
             };
             let password = self.password.as_deref().unwrap_or_default();
             result = match (untried.remove(index), &self.key) {
-                (MethodKind::PublicKey, Some(key)) => self.show_key(connection, key).await?,
+                (MethodKind::PublicKey, Some(key)) => {
+                    self.sign_in_with_key(connection, key).await?
+                }
                 (MethodKind::Password, _) => {
                     connection
                         .authenticate_password(&self.user, password)
@@ -66,7 +68,7 @@ impl Credentials {
         Ok(true)
     }
 
-    async fn show_key(
+    async fn sign_in_with_key(
         &self,
         connection: &mut Connection,
         key: &Arc<PrivateKey>,

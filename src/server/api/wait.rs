@@ -42,7 +42,7 @@ impl Server {
                 let loads = wanted.iter().map(|id| Queries::open(runtime)?.show(*id));
                 Ok(loads.collect::<Result<_>>()?)
             });
-            let loads: Vec<Load> = self.polls.run(poll).await?;
+            let loads: Vec<Load> = self.poll_turns.run(poll).await?;
             let has_finished = |load: &Load| match load.status {
                 Status::Pending => load.reason.is_some(),
                 Status::Failed => {

@@ -72,10 +72,10 @@ async fn receive(server: Arc<Server>, provider: Provider, request: Request) -> R
         Err(refusal) => refusal,
     };
     let status = match provider {
-        _ if is_passing(&refusal) => StatusCode::SERVICE_UNAVAILABLE,
-        Provider::Mailgun if is_final(&refusal) => StatusCode::NOT_ACCEPTABLE,
-        Provider::Postmark if is_final(&refusal) => StatusCode::FORBIDDEN,
-        Provider::Sendgrid if is_final(&refusal) => StatusCode::OK,
+        _ if is_transient(&refusal) => StatusCode::SERVICE_UNAVAILABLE,
+        Provider::Mailgun if is_permanent(&refusal) => StatusCode::NOT_ACCEPTABLE,
+        Provider::Postmark if is_permanent(&refusal) => StatusCode::FORBIDDEN,
+        Provider::Sendgrid if is_permanent(&refusal) => StatusCode::OK,
         _ => http_status(refusal.kind),
     };
     let mut response = (status, refusal).into_response();
@@ -89,18 +89,18 @@ async fn receive(server: Arc<Server>, provider: Provider, request: Request) -> R
 }
 
 /// Returns whether the mail may load if it comes again, as after a full disk or a stalled body.
-fn is_passing(refusal: &RequestError) -> bool {
-    !is_final(refusal) && !is_about_signing_in(refusal)
+fn is_transient(refusal: &RequestError) -> bool {
+    !is_permanent(refusal) && !is_authentication_failure(refusal)
 }
 
 /// Returns whether no retry can help. The provider then drops the mail.
-fn is_final(refusal: &RequestError) -> bool {
+fn is_permanent(refusal: &RequestError) -> bool {
     use RequestErrorKind::{Forbidden, Invalid, TooLarge};
     matches!(refusal.kind, Some(Invalid | TooLarge | Forbidden))
         && refusal.error.kind() == ErrorKind::Config
 }
 
-fn is_about_signing_in(refusal: &RequestError) -> bool {
+fn is_authentication_failure(refusal: &RequestError) -> bool {
     use RequestErrorKind::{TooManyFailedSignIns, Unauthenticated};
     matches!(refusal.kind, Some(Unauthenticated | TooManyFailedSignIns))
 }
@@ -219,7 +219,7 @@ impl Webhook {
             },
         );
         let (pushed, warning) = received.inspect_err(|refusal| {
-            let message = if is_final(refusal) {
+            let message = if is_permanent(refusal) {
                 format!("a mail was not loaded: {}", refusal.error)
             } else {
                 format!("a mail must come again: {}", refusal.error)
@@ -228,7 +228,7 @@ impl Webhook {
             // logged. The server logs its own failures elsewhere.
             if is_authenticated {
                 let _ = receiver.trace_warning(message);
-            } else if refusal.kind.is_some() && !is_about_signing_in(refusal) {
+            } else if refusal.kind.is_some() && !is_authentication_failure(refusal) {
                 server.service.log("warning", message);
             }
         })?;

@@ -47,13 +47,13 @@ impl Evidence {
         }
     }
 
-    /// Takes in that the client has set attributes, which may include the size.
+    /// Records that the client has set attributes, which may include the size.
     pub fn add_attributes(&mut self, size: Option<u64>) {
         self.awaits_attributes = false;
         self.size_set = size.or(self.size_set);
     }
 
-    /// Takes in a write that ends at byte `end` of the file.
+    /// Records a write that ends at byte `end` of the file.
     pub fn add_write(&mut self, end: u64, length: u64) {
         self.bytes_written += length;
         self.last_write = self.last_write.max((end, length));
@@ -62,7 +62,7 @@ impl Evidence {
         }
     }
 
-    /// Takes in that the client goes on with the earlier file, whose end then no longer matters.
+    /// Records that the client resumes the earlier file, whose end then no longer matters.
     pub fn add_resume(&mut self) {
         self.inherited = None;
     }
@@ -123,6 +123,7 @@ impl Client {
         }
     }
 
+    /// Returns whether a rename by this client shows that a file with this doubt is whole.
     pub fn resolves_by_renaming(self, doubt: Doubt) -> bool {
         match doubt {
             Doubt::NotRenamed => true,

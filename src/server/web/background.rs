@@ -10,11 +10,11 @@ use crate::model::{Error, Result, locked};
 use crate::project::Runtime;
 
 /// How long a request waits for a result, before its page says that it is being worked out.
-const PATIENCE: Duration = Duration::from_secs(3);
+const MAX_REQUEST_WAIT: Duration = Duration::from_secs(3);
 /// A result is used for this many times as long as it took, which bounds the load of an open page.
-const REUSE: u32 = 20;
-/// How much longer it is kept, for a page that refreshes seldom.
-const GRACE: Duration = Duration::from_mins(2);
+const REUSE_FACTOR: u32 = 20;
+/// How long a result is kept once it is due for renewal, for a page that refreshes seldom.
+const KEPT_AFTER_DUE: Duration = Duration::from_mins(2);
 /// The most computations of one kind that run at once. Each may hold a connection.
 const MAX_RUNNING: usize = 3;
 
@@ -72,7 +72,11 @@ impl<T: Clone + Send + 'static> Background<T> {
         compute: impl FnOnce(&Runtime) -> Result<T> + Send + 'static,
     ) -> Work<T> {
         let mut entries = locked(&self.0.entries);
-        entries.retain(|_, entry| entry.renew_at.is_none_or(|at| at.elapsed() < GRACE));
+        entries.retain(|_, entry| {
+            entry
+                .renew_at
+                .is_none_or(|at| at.elapsed() < KEPT_AFTER_DUE)
+        });
         let running = entries.values().filter(|it| it.renew_at.is_none()).count();
         let is_due = |entry: &Entry<T>| entry.renew_at.is_some_and(|at| at <= Instant::now());
         if entries.get(&key).is_none_or(is_due) {
@@ -95,7 +99,7 @@ impl<T: Clone + Send + 'static> Background<T> {
             entries.get(&key).is_some_and(|it| it.work.is_pending())
         };
         let (entries, _) = (self.0.finished)
-            .wait_timeout_while(entries, PATIENCE, is_pending)
+            .wait_timeout_while(entries, MAX_REQUEST_WAIT, is_pending)
             .unwrap_or_else(PoisonError::into_inner);
         entries
             .get(&key)
@@ -115,7 +119,7 @@ impl<T: Clone + Send + 'static> Background<T> {
                 .unwrap_or_else(|_| Err(Error::failed("a task has panicked")))
                 .map_err(|error| runtime.masked(error));
             // A failure may be a timeout, and should not be shown for long after its cause is gone.
-            let reuse = if result.is_ok() { REUSE } else { 1 };
+            let reuse = if result.is_ok() { REUSE_FACTOR } else { 1 };
             let entry = Entry {
                 work: result.map_or_else(Work::Failed, Work::Done),
                 renew_at: Some(Instant::now() + started.elapsed() * reuse),

@@ -204,16 +204,16 @@ impl EditorPage {
     /// Renders the risks, with the box that accepts them.
     fn risks(&self) -> Markup {
         let key = self.draft.risks_key();
-        let is_in_the_way =
+        let prevented_saving =
             matches!(self.event, Event::NotSaved(None)) && self.draft.can_be_saved();
         html! {
             @if !self.draft.risks.is_empty() {
                 div.notice.warn #risks role="status" {
-                    @if is_in_the_way { p { b { "Nothing was saved." } } }
+                    @if prevented_saving { p { b { "Nothing was saved." } } }
                     @for risk in &self.draft.risks { p { (message(risk)) } }
                     label.tick for={ "accept-" (key) } {
                         input type="checkbox" id={ "accept-" (key) } name="accept" value=(key)
-                            checked[self.posted.get("accept") == key] autofocus[is_in_the_way];
+                            checked[self.posted.get("accept") == key] autofocus[prevented_saving];
                         " Save it all the same"
                     }
                 }

@@ -54,7 +54,7 @@ fn sums(queries: &Queries, contract: &Contract, loads: &[Load]) -> Result<Vec<Ch
     for (index, check) in checks.iter().enumerate() {
         let (name, column) = (check.to_string(), check.column.as_deref().unwrap_or(""));
         // Checks with no name of their own may have one description.
-        let namesakes = checks[..index]
+        let earlier_of_same_name = checks[..index]
             .iter()
             .filter(|it| it.to_string() == name)
             .count();
@@ -72,7 +72,7 @@ fn sums(queries: &Queries, contract: &Contract, loads: &[Load]) -> Result<Vec<Ch
             let mut own = totals
                 .iter()
                 .filter(|(id, check, _)| Some(*id) == load.id && *check == name);
-            let (.., total) = own.nth(namesakes)?;
+            let (.., total) = own.nth(earlier_of_same_name)?;
             let value = total.parse().ok().filter(|value: &f64| value.is_finite())?;
             Some((value, grouped_decimal(total)))
         }));

@@ -47,7 +47,8 @@ fn act(
     }
 }
 
-fn is_decided_so(request: &Request, load: &Load, code: ReasonCode) -> bool {
+/// Returns whether this person has already made this decision on the load.
+fn has_same_decision(request: &Request, load: &Load, code: ReasonCode) -> bool {
     load.reason_code == Some(code) && load.decided_by.as_ref() == Some(&request.principal().name)
 }
 
@@ -55,7 +56,7 @@ pub fn approve(request: &Request) -> PageResult {
     act(request, Done::Approve, |id, load| {
         let (decision, seen) = (request.decision(), request.form.get("seen"));
         let still_held = || Error::held("it is still held; the reason is above");
-        if is_decided_so(request, &load, ReasonCode::Approved) {
+        if has_same_decision(request, &load, ReasonCode::Approved) {
             return Ok(load);
         } else if decision.reason.is_none() {
             return Err(needs_reason());
@@ -73,7 +74,7 @@ pub fn approve(request: &Request) -> PageResult {
 
 pub fn discard(request: &Request) -> PageResult {
     act(request, Done::Discard, |id, load| {
-        if is_decided_so(request, &load, ReasonCode::Discarded) {
+        if has_same_decision(request, &load, ReasonCode::Discarded) {
             return Ok(load);
         }
         approve::discard(request.runtime, id, &request.decision())

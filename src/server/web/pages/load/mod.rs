@@ -94,13 +94,13 @@ impl LoadPage {
     /// Returns what to say of the action that led here, if the load's state still bears it out.
     fn confirmation(&self) -> Option<&'static str> {
         let load = &self.load;
-        let stands = load.status == Status::Published && load.replaced_by.is_none();
+        let is_in_table = load.status == Status::Published && load.replaced_by.is_none();
         Some(match (self.done?, load.status) {
-            (Done::Approve, _) if stands && load.reason_code == Some(ReasonCode::Approved) => {
+            (Done::Approve, _) if is_in_table && load.reason_code == Some(ReasonCode::Approved) => {
                 "Approved and published."
             }
-            (Done::Retry, _) if stands => "Tried again, and published.",
-            (Done::Upload, _) if stands => "The file is published.",
+            (Done::Retry, _) if is_in_table => "Tried again, and published.",
+            (Done::Upload, _) if is_in_table => "The file is published.",
             (Done::Retry, status) if status.is_open() => "Tried again, and not published.",
             (Done::Upload, Status::Skipped) => "The file was not loaded.",
             (Done::Discard, Status::Discarded) => "Discarded. Its file stays in the archive.",

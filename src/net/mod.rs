@@ -1,6 +1,7 @@
 //! Clients for other machines and programs.
 //!
-//! Callers use them from ordinary threads. Async code stays inside this module.
+//! Callers use them from ordinary threads. The async ones run on one shared runtime, through
+//! [`block_on`], which the SFTP source and the server use too.
 
 #[cfg_attr(not(feature = "s3"), path = "bucket/disabled.rs")]
 mod bucket;
@@ -27,7 +28,7 @@ mod web;
 pub use self::bucket::{Bucket, Object};
 #[cfg(feature = "ftp")]
 pub use self::ftp::{FtpConnection, FtpTarget};
-pub use self::http::{http_client, post_json, read_ca_certificates, root_cause};
+pub use self::http::{http_client, post_json, read_ca_certificates, root_cause, tls_provider};
 #[cfg(feature = "imap")]
 pub use self::imap::{ImapTarget, MailEntry, Mailbox};
 pub use self::mail::Mailer;

@@ -21,7 +21,7 @@ use self::mailgun::StoredAttachment;
 use crate::engine::push::mail::MailReceiver;
 use crate::engine::push::{RequestError, RequestErrorKind};
 use crate::engine::query::Queries;
-use crate::mail::mime::{self, MimeError};
+use crate::mail::mime::{self, IsKnownSender, MimeError};
 use crate::mail::{Envelope, Mail};
 use crate::model::protocol::PushResponse;
 use crate::model::{Error, ErrorKind, Load, Result, locked};
@@ -72,10 +72,10 @@ async fn receive(server: Arc<Server>, provider: Provider, request: Request) -> R
         Err(refusal) => refusal,
     };
     let status = match provider {
-        _ if is_passing(&refusal) => StatusCode::SERVICE_UNAVAILABLE,
-        Provider::Mailgun if is_final(&refusal) => StatusCode::NOT_ACCEPTABLE,
-        Provider::Postmark if is_final(&refusal) => StatusCode::FORBIDDEN,
-        Provider::Sendgrid if is_final(&refusal) => StatusCode::OK,
+        _ if is_transient(&refusal) => StatusCode::SERVICE_UNAVAILABLE,
+        Provider::Mailgun if is_permanent(&refusal) => StatusCode::NOT_ACCEPTABLE,
+        Provider::Postmark if is_permanent(&refusal) => StatusCode::FORBIDDEN,
+        Provider::Sendgrid if is_permanent(&refusal) => StatusCode::OK,
         _ => http_status(refusal.kind),
     };
     let mut response = (status, refusal).into_response();
@@ -89,18 +89,18 @@ async fn receive(server: Arc<Server>, provider: Provider, request: Request) -> R
 }
 
 /// Returns whether the mail may load if it comes again, as after a full disk or a stalled body.
-fn is_passing(refusal: &RequestError) -> bool {
-    !is_final(refusal) && !is_about_signing_in(refusal)
+fn is_transient(refusal: &RequestError) -> bool {
+    !is_permanent(refusal) && !is_authentication_failure(refusal)
 }
 
 /// Returns whether no retry can help. The provider then drops the mail.
-fn is_final(refusal: &RequestError) -> bool {
+fn is_permanent(refusal: &RequestError) -> bool {
     use RequestErrorKind::{Forbidden, Invalid, TooLarge};
     matches!(refusal.kind, Some(Invalid | TooLarge | Forbidden))
         && refusal.error.kind() == ErrorKind::Config
 }
 
-fn is_about_signing_in(refusal: &RequestError) -> bool {
+fn is_authentication_failure(refusal: &RequestError) -> bool {
     use RequestErrorKind::{TooManyFailedSignIns, Unauthenticated};
     matches!(refusal.kind, Some(Unauthenticated | TooManyFailedSignIns))
 }
@@ -159,10 +159,9 @@ impl Webhook {
     /// Returns the mail, and those of its attachments that must still be fetched.
     fn parse(
         &self,
-        runtime: &Runtime,
         bytes: Vec<u8>,
+        is_known: IsKnownSender,
     ) -> Result<(Mail, Vec<StoredAttachment>), RequestError> {
-        let is_known = &|envelope: &Envelope| has_sender(runtime, envelope);
         let form = |bytes| Form::parse(&self.headers, bytes);
         let mail = match self.provider {
             Provider::Raw => mime::parse(&bytes, is_known)?,
@@ -193,6 +192,7 @@ impl Webhook {
         }
         let mut is_authenticated = signing_key.is_none();
         let receiver = MailReceiver::new(runtime);
+        let is_known = &|envelope: &Envelope| envelope.has_sender(settings);
         let max_bytes = settings.limits.mail_bytes;
         let received = body::spool(body, runtime, max_bytes, "mail_bytes under [limits]").and_then(
             |mut spooled| {
@@ -200,17 +200,16 @@ impl Webhook {
                 let mut bytes = Vec::new();
                 spooled.read_to_end(&mut bytes)?;
                 let (mut mail, stored) = match &signing_key {
-                    None => self.parse(runtime, bytes)?,
+                    None => self.parse(bytes, is_known)?,
                     Some(key) => {
                         let (form, signature) = self.check_signature(server, key, bytes)?;
                         is_authenticated = true;
-                        let (mail, stored) =
-                            mailgun::parse(form, &|envelope| has_sender(runtime, envelope))?;
+                        let (mail, stored) = mailgun::parse(form, is_known)?;
                         let signature = Some(signature);
                         (Mail { signature, ..mail }, stored)
                     }
                 };
-                if !stored.is_empty() && has_sender(runtime, &mail.envelope) {
+                if !stored.is_empty() && is_known(&mail.envelope) {
                     // A slow server must not hold up other mail.
                     drop(lock);
                     mail.attachments
@@ -220,7 +219,7 @@ impl Webhook {
             },
         );
         let (pushed, warning) = received.inspect_err(|refusal| {
-            let message = if is_final(refusal) {
+            let message = if is_permanent(refusal) {
                 format!("a mail was not loaded: {}", refusal.error)
             } else {
                 format!("a mail must come again: {}", refusal.error)
@@ -229,7 +228,7 @@ impl Webhook {
             // logged. The server logs its own failures elsewhere.
             if is_authenticated {
                 let _ = receiver.trace_warning(message);
-            } else if refusal.kind.is_some() && !is_about_signing_in(refusal) {
+            } else if refusal.kind.is_some() && !is_authentication_failure(refusal) {
                 server.service.log("warning", message);
             }
         })?;
@@ -252,8 +251,4 @@ impl Webhook {
             errors: warning.into_iter().collect(),
         })
     }
-}
-
-fn has_sender(runtime: &Runtime, envelope: &Envelope) -> bool {
-    envelope.senders(&runtime.config.settings).next().is_some()
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use jiff::SignedDuration;
 
+use super::has_deadlines;
 use crate::config::{CheckKind, Contract};
 use crate::engine::monitor::deadlines::lateness_of;
 use crate::engine::query::Queries;
@@ -53,7 +54,7 @@ fn sums(queries: &Queries, contract: &Contract, loads: &[Load]) -> Result<Vec<Ch
     for (index, check) in checks.iter().enumerate() {
         let (name, column) = (check.to_string(), check.column.as_deref().unwrap_or(""));
         // Checks with no name of their own may have one description.
-        let namesakes = checks[..index]
+        let earlier_of_same_name = checks[..index]
             .iter()
             .filter(|it| it.to_string() == name)
             .count();
@@ -71,7 +72,7 @@ fn sums(queries: &Queries, contract: &Contract, loads: &[Load]) -> Result<Vec<Ch
             let mut own = totals
                 .iter()
                 .filter(|(id, check, _)| Some(*id) == load.id && *check == name);
-            let (.., total) = own.nth(namesakes)?;
+            let (.., total) = own.nth(earlier_of_same_name)?;
             let value = total.parse().ok().filter(|value: &f64| value.is_finite())?;
             Some((value, grouped_decimal(total)))
         }));
@@ -80,12 +81,7 @@ fn sums(queries: &Queries, contract: &Contract, loads: &[Load]) -> Result<Vec<Ch
 }
 
 fn arrivals(runtime: &Runtime, contract: &Contract, loads: &[Load]) -> Chart {
-    if contract
-        .spec
-        .schedule
-        .as_ref()
-        .is_some_and(|it| it.due.is_some())
-    {
+    if has_deadlines(contract) {
         return chart(loads, "Arrival", Some("above the line is late"), |load| {
             let late = lateness_of(runtime, contract, load.received_at?)?;
             let word = if late.is_positive() { "late" } else { "early" };

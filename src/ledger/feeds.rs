@@ -201,4 +201,9 @@ impl Ledger {
             Ok((row.get("name")?, record))
         })
     }
+
+    pub fn feed_names(&self) -> Result<Vec<String>> {
+        let select = "SELECT name FROM _loadgate_feeds ORDER BY name";
+        self.sql.query_map(select, &[], |row| row.get("name"))
+    }
 }

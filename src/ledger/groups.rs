@@ -70,11 +70,6 @@ impl Ledger {
         Ok(unrelated)
     }
 
-    pub fn has_loads(&self, queue: &Queue) -> Result<bool> {
-        let select = "SELECT 1 FROM _loadgate_loads WHERE queue = $1 LIMIT 1";
-        Ok(self.sql.first(select, params![queue.as_str()])?.is_some())
-    }
-
     /// Writes the status, the reading and the undo record of a queue's loads that are published,
     /// in this order. Returns false if one of them is no longer open.
     pub fn publish_group(

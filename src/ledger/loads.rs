@@ -3,46 +3,16 @@
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use super::stored::{StoredColumns, to_json, to_word};
-use super::{AsRead, Ledger, LoadRecord, Queue, TraceEvent};
-use crate::config::Contract;
-use crate::model::TableName;
+use super::stored::{to_json, to_word};
+use super::{Ledger, LoadRecord, Queue, TraceEvent};
 use crate::model::wording::count;
-use crate::model::{CheckResult, Error, Load, LoadId, Reject, Result, RowChanges, Status};
+use crate::model::{Error, LoadId, Result, RowChanges, Status};
 use crate::sql::{Value, params};
 
 /// The condition for a load that may still be published.
 pub(super) const OPEN: &str = "status IN ('pending', 'failed', 'held', 'refused', 'stale')";
 
 impl Ledger {
-    /// Stores a contract's text, so that a load can later be re-read under the same contract.
-    pub fn save_contract(&self, contract: &Contract) -> Result<()> {
-        let insert = "INSERT INTO _loadgate_contracts VALUES ($1, $2) ON CONFLICT DO NOTHING";
-        self.sql
-            .execute(insert, params![&contract.hash, &contract.text])
-            .map(drop)
-    }
-
-    /// Returns the contract that the load was last evaluated under.
-    pub fn contract_of(&self, record: &LoadRecord) -> Result<Contract> {
-        let name = record.load.feed.as_ref().unwrap_or(&record.load.table);
-        let mut contract = Contract::stored(name, self.contract_text(record)?)?;
-        // A table that was named after its feed keeps that name when the feed is renamed.
-        let table = TableName::parse(&record.load.table).name;
-        if record.load.feed.is_some() && !table.eq_ignore_ascii_case(name) {
-            contract.spec.table.name.get_or_insert(table);
-        }
-        Ok(contract)
-    }
-
-    pub(super) fn contract_text(&self, record: &LoadRecord) -> Result<String> {
-        let select = "SELECT toml FROM _loadgate_contracts WHERE hash = $1";
-        let text = self
-            .sql
-            .query_value(select, params![&record.contract], "toml")?;
-        Ok(text.unwrap_or_default())
-    }
-
     /// Records a new load as pending, and sets its id.
     pub fn insert_load(&self, record: &mut LoadRecord) -> Result<()> {
         self.insert_loads(std::slice::from_mut(record))
@@ -178,13 +148,6 @@ impl Ledger {
             .map(drop)
     }
 
-    /// Returns `None` for a load that was never read to its end.
-    pub fn as_read(&self, id: LoadId) -> Result<Option<AsRead>> {
-        let select = "SELECT as_read FROM _loadgate_loads WHERE id = $1";
-        let row = self.sql.first(select, params![id])?;
-        row.map_or(Ok(None), |row| row.json("as_read"))
-    }
-
     /// Returns the queue's published loads whose content has not been hashed, newest first.
     pub fn loads_without_content_hash(&self, queue: &Queue, limit: u64) -> Result<Vec<LoadRecord>> {
         let condition = "queue = $1 AND content_sha256 IS NULL
@@ -222,25 +185,6 @@ impl Ledger {
             to_json(arrived)?
         ];
         self.sql.execute(update, params).map(drop)
-    }
-
-    /// Records that the rows of the load `by` have replaced the rows of these loads.
-    pub fn mark_replaced(&self, ids: &[LoadId], by: LoadId) -> Result<()> {
-        let update = "UPDATE _loadgate_loads SET displaced_by = $2 WHERE id = $1";
-        for &id in ids {
-            self.sql.execute(update, params![id, by])?;
-        }
-        Ok(())
-    }
-
-    /// Records that the load `by` has replaced every other published load of a queue. `by` is 0 if
-    /// their table was dropped.
-    pub fn mark_all_replaced(&self, queue: &Queue, by: LoadId) -> Result<()> {
-        let update = "UPDATE _loadgate_loads SET displaced_by = $2
-            WHERE queue = $1 AND status = 'published' AND displaced_by IS NULL AND id <> $2";
-        self.sql
-            .execute(update, params![queue.as_str(), by])
-            .map(drop)
     }
 
     pub(super) fn load_records(
@@ -351,40 +295,17 @@ impl Ledger {
         Ok(records)
     }
 
-    /// Returns the record's load, with its checks and its first rejects.
-    pub fn load_details(&self, record: LoadRecord) -> Result<Load> {
-        let id = record.id();
-        let mut load = record.load;
-        load.replaced_by = load.replaced_by.filter(|by| *by != 0);
-        if load.rows_rejected > 0 {
-            load.rejects = self.rejects(id, Load::REJECTS_SHOWN as u64)?;
-        }
-        let select = "SELECT name, passed, detail, figures FROM _loadgate_checks
-            WHERE load_id = $1 ORDER BY number";
-        load.checks = self.sql.query_map(select, params![id], |row| {
-            Ok(CheckResult {
-                name: row.get("name")?,
-                passed: row.get("passed")?,
-                detail: row.get("detail")?,
-                figures: row.json("figures")?,
-            })
-        })?;
-        Ok(load)
+    pub fn has_loads(&self, queue: &Queue) -> Result<bool> {
+        let select = "SELECT 1 FROM _loadgate_loads WHERE queue = $1 LIMIT 1";
+        Ok(self.sql.first(select, params![queue.as_str()])?.is_some())
     }
 
-    pub fn rejects(&self, id: LoadId, limit: u64) -> Result<Vec<Reject>> {
-        let select =
-            "SELECT file, line, column_name, value, reason, row_text FROM _loadgate_rejects
-            WHERE load_id = $1 ORDER BY number LIMIT $2";
-        self.sql.query_map(select, params![id, limit], |row| {
-            Ok(Reject {
-                file: row.get("file")?,
-                line: row.get("line")?,
-                column: row.get("column_name")?,
-                value: row.get("value")?,
-                reason: row.get("reason")?,
-                row: row.get("row_text")?,
-            })
-        })
+    pub fn last_load(&self, queue: &Queue) -> Result<Option<LoadRecord>> {
+        Ok(self
+            .load_records(
+                "queue = $1 ORDER BY id DESC LIMIT 1",
+                params![queue.as_str()],
+            )?
+            .pop())
     }
 }

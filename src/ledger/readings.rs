@@ -1,9 +1,9 @@
-//! Writes what reading a load found: its counts, its rejects and the results of its checks.
+//! What reading a load found: its counts, its rejects and the results of its checks.
 
 use super::many_rows::{Assignments, placeholders};
-use super::stored::to_json;
+use super::stored::{StoredColumns, to_json};
 use super::{AsRead, Ledger, LoadRecord};
-use crate::model::{CheckResult, Reject, Result};
+use crate::model::{CheckResult, Load, LoadId, Reject, Result};
 use crate::sql::{Value, params};
 
 /// Returns the columns of a load's row that reading it sets.
@@ -83,5 +83,49 @@ impl Ledger {
             self.insert_rows(table, &rows, "")?;
         }
         Ok(())
+    }
+
+    /// Returns `None` for a load that was never read to its end.
+    pub fn as_read(&self, id: LoadId) -> Result<Option<AsRead>> {
+        let select = "SELECT as_read FROM _loadgate_loads WHERE id = $1";
+        let row = self.sql.first(select, params![id])?;
+        row.map_or(Ok(None), |row| row.json("as_read"))
+    }
+
+    /// Returns the record's load, with its checks and its first rejects.
+    pub fn load_details(&self, record: LoadRecord) -> Result<Load> {
+        let id = record.id();
+        let mut load = record.load;
+        load.replaced_by = load.replaced_by.filter(|by| *by != 0);
+        if load.rows_rejected > 0 {
+            load.rejects = self.rejects(id, Load::REJECTS_SHOWN as u64)?;
+        }
+        let select = "SELECT name, passed, detail, figures FROM _loadgate_checks
+            WHERE load_id = $1 ORDER BY number";
+        load.checks = self.sql.query_map(select, params![id], |row| {
+            Ok(CheckResult {
+                name: row.get("name")?,
+                passed: row.get("passed")?,
+                detail: row.get("detail")?,
+                figures: row.json("figures")?,
+            })
+        })?;
+        Ok(load)
+    }
+
+    pub fn rejects(&self, id: LoadId, limit: u64) -> Result<Vec<Reject>> {
+        let select =
+            "SELECT file, line, column_name, value, reason, row_text FROM _loadgate_rejects
+            WHERE load_id = $1 ORDER BY number LIMIT $2";
+        self.sql.query_map(select, params![id, limit], |row| {
+            Ok(Reject {
+                file: row.get("file")?,
+                line: row.get("line")?,
+                column: row.get("column_name")?,
+                value: row.get("value")?,
+                reason: row.get("reason")?,
+                row: row.get("row_text")?,
+            })
+        })
     }
 }

@@ -2,25 +2,11 @@
 
 use super::stored::to_json;
 use super::text_search::containing;
-use super::{Ledger, LoadRecord, Queue};
+use super::{Ledger, Queue};
 use crate::model::Result;
 use crate::sql::params;
 
 impl Ledger {
-    pub fn last_load(&self, queue: &Queue) -> Result<Option<LoadRecord>> {
-        Ok(self
-            .load_records(
-                "queue = $1 ORDER BY id DESC LIMIT 1",
-                params![queue.as_str()],
-            )?
-            .pop())
-    }
-
-    pub fn feed_names(&self) -> Result<Vec<String>> {
-        let select = "SELECT name FROM _loadgate_feeds ORDER BY name";
-        self.sql.query_map(select, &[], |row| row.get("name"))
-    }
-
     /// Renames a feed to a name that has no loads. Call it in a transaction.
     pub fn rename_feed(&self, old: &str, new: &str) -> Result<()> {
         let old_queue = Queue::of_feed(old);

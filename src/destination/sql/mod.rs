@@ -17,6 +17,7 @@ mod key_index;
 mod merge;
 mod predict;
 mod publish;
+mod schema_changes;
 mod separate_commit;
 pub mod text;
 mod undo;

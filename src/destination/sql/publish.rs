@@ -6,14 +6,12 @@
 use std::ops::RangeInclusive;
 
 use super::dialect::Clauses;
-use super::driver::{Driver, JoinKind, OwnTransactions};
-use super::key_index::drop_key_index;
+use super::driver::{Driver, JoinKind};
 use super::merge::LargeMerge;
-use super::text::{add_column, joined, load_list, name_list, rename_column};
-use super::text::{is_deletion, is_unchanged};
+use super::text::{is_deletion, is_unchanged, joined, load_list, name_list};
 use super::undo::UNCHANGED;
 use super::working_tables::{drop_or_list, list_before_creating, unique_table};
-use crate::destination::{ColumnChange, LINE, LOAD_ID, Plan, PlannedColumn, Scope};
+use crate::destination::{LINE, LOAD_ID, Plan, PlannedColumn, Scope};
 use crate::model::{ErrorKind, Result, RowChanges, TableName};
 use crate::sql::Sql;
 
@@ -164,59 +162,6 @@ impl<'a> PlanRunner<'a> {
         format!("({stored}) IN (SELECT {staged} FROM {from})")
     }
 
-    /// Makes the changes to an existing table's schema that can come before any row changes.
-    pub fn prepare_schema(&self) -> Result<()> {
-        let plan = self.plan;
-        let driver = self.driver;
-        self.check_table_can_be_changed()?;
-        if plan.traits.lacks_replica_identity && plan.owned && plan.overwrites() {
-            driver.add_replica_identity(&plan.table)?;
-        }
-        for (old, new) in &plan.renames.0 {
-            driver.alter(&rename_column(driver, &self.table, old, new))?;
-        }
-        if plan.index_key {
-            drop_key_index(driver, &plan.table)?;
-        }
-        if !self.changes_columns_late() {
-            self.change_columns()?;
-        }
-        Ok(())
-    }
-
-    /// Whether the columns change only after the rows are deleted, whose values need no new type.
-    fn changes_columns_late(&self) -> bool {
-        let plan = self.plan;
-        let has_new_type = |own: &dyn OwnTransactions| {
-            plan.column_changes.iter().any(|change| match *change {
-                ColumnChange::Retype(at, from) => !own.is_stored_alike(&plan.columns[at], from),
-                ColumnChange::Add(_) => false,
-            })
-        };
-        plan.empties_table() && self.driver.own_transactions().is_none_or(has_new_type)
-    }
-
-    /// Whether a change of type must be made on a draft: because it must follow the deletes, or
-    /// because it updates the values, to spell them as text.
-    pub fn needs_draft(&self) -> bool {
-        let plan = self.plan;
-        let respells = |change: &ColumnChange| match *change {
-            ColumnChange::Retype(at, from) => {
-                plan.columns[at].column.kind.is_text() && !from.is_text()
-            }
-            ColumnChange::Add(_) => false,
-        };
-        self.changes_columns_late() || plan.column_changes.iter().any(respells)
-    }
-
-    pub fn undo_renames(&self) -> Result<()> {
-        let mut renames = self.plan.renames.0.iter().rev();
-        renames.try_for_each(|(old, new)| {
-            self.driver
-                .alter(&rename_column(self.driver, &self.table, new, old))
-        })
-    }
-
     /// Deletes the rows that the load replaces, and changes the columns if that emptied the table.
     pub fn remove_replaced_rows(&self) -> Result<RowChanges> {
         let effect = self.with_scope(|in_scope| self.delete_in_scope(in_scope))?;
@@ -224,19 +169,6 @@ impl<'a> PlanRunner<'a> {
             self.change_columns()?;
         }
         Ok(effect)
-    }
-
-    fn change_columns(&self) -> Result<()> {
-        let plan = self.plan;
-        let driver = self.driver;
-        for change in &plan.column_changes {
-            let column = &plan.columns[change.index()];
-            match *change {
-                ColumnChange::Add(_) => driver.alter(&add_column(driver, &self.table, column))?,
-                ColumnChange::Retype(_, from) => driver.retype(&plan.table, column, from)?,
-            }
-        }
-        self.index_key_early(&plan.table)
     }
 
     pub fn names(&self, indexes: &[usize]) -> Vec<&'a str> {

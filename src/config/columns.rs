@@ -114,6 +114,15 @@ impl ColumnSpec {
             || self.max.is_some()
     }
 
+    /// Returns the values that `map` or `allowed` limits it to. It is empty if there is no limit.
+    pub(super) fn listed_values(&self) -> Vec<&Literal> {
+        if self.map.is_empty() {
+            self.allowed.iter().collect()
+        } else {
+            self.map.values().collect()
+        }
+    }
+
     pub fn of(kind: ColumnType) -> Self {
         Self {
             kind: Some(kind),

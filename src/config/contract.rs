@@ -18,6 +18,7 @@ use super::rejects::Rejects;
 use super::reshaping::{LineMeta, RecordTypes, Unpivot};
 use super::row_rules::Reference;
 use super::rules::Rule;
+use super::scalars::Literal;
 use super::schedule::Schedule;
 use super::table::Table;
 use crate::model::decision::{Mode, OnResend};
@@ -160,6 +161,16 @@ impl ContractSpec {
                 Some(_) => ColumnType::Date,
             },
         })
+    }
+
+    /// Returns the values that a rule or a default may give a column. They need not be among its
+    /// [`ColumnSpec::listed_values`].
+    pub(super) fn untested_values<'a>(
+        &'a self,
+        column: &'a ColumnSpec,
+    ) -> impl Iterator<Item = &'a Literal> {
+        let set_by_rules = self.rules.iter().flat_map(|rule| &rule.set);
+        set_by_rules.chain(&column.default)
     }
 
     /// Returns whether a new version of a delivery is appended to the earlier versions' rows.

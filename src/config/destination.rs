@@ -1,6 +1,7 @@
 //! `[destination]` and `[ledger]`: where the tables are, and the record of what happened.
 
 use std::num::NonZeroU16;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -55,6 +56,10 @@ pub struct DestinationSettings {
 }
 
 impl DestinationSettings {
+    pub fn lock_timeout(&self) -> Duration {
+        self.lock_timeout.unwrap_or(TimeSpan::seconds(30)).0
+    }
+
     pub fn bucket_keys(&self) -> BucketKeys<'_> {
         BucketKeys {
             endpoint: self.endpoint.as_ref(),

@@ -171,16 +171,8 @@ fn error_at(path: &[String], message: impl Into<String>) -> LintError {
 /// Says why a column never has this text, if that is so.
 fn never_has(spec: &ContractSpec, index: usize, text: &str) -> Option<String> {
     let (name, column) = spec.columns.get_index(index)?;
-    let mut untested = spec
-        .rules
-        .iter()
-        .flat_map(|rule| &rule.set)
-        .chain(&column.default);
-    let listed: Vec<_> = if column.map.is_empty() {
-        column.allowed.iter().map(|it| it.0.as_str()).collect()
-    } else {
-        column.map.values().map(|it| it.0.as_str()).collect()
-    };
+    let mut untested = spec.untested_values(column);
+    let listed = Vec::from_iter(column.listed_values().into_iter().map(|it| it.0.as_str()));
     let cause = if untested.any(|it| it.0 == text) || listed.contains(&text) {
         return None;
     } else if !listed.is_empty() {

@@ -46,6 +46,17 @@ pub struct ProcessSpec {
     pub timeout: TimeSpan,
 }
 
+impl ProcessSpec {
+    /// Returns the key at which an error in the SQL points.
+    fn sql_key(&self) -> &'static str {
+        if self.sql_file.is_some() {
+            "sql_file"
+        } else {
+            "sql"
+        }
+    }
+}
+
 fn half_an_hour() -> TimeSpan {
     TimeSpan::seconds(1800)
 }
@@ -101,11 +112,7 @@ impl Process {
                 Err(error) => report("sql_file", error.to_string())?,
             }
         }
-        let sql_key = if spec.sql_file.is_some() {
-            "sql_file"
-        } else {
-            "sql"
-        };
+        let sql_key = spec.sql_key();
         let mut wants_transaction = false;
         if let Some(sql) = &mut spec.sql {
             match strip_transaction(sql) {
@@ -132,11 +139,7 @@ impl Process {
     /// Returns the error for a process that asks for a transaction, and for this `reason` cannot
     /// have one.
     pub fn no_transaction_error(&self, reason: &str) -> Option<Error> {
-        let key = if self.spec.sql_file.is_some() {
-            "sql_file"
-        } else {
-            "sql"
-        };
+        let key = self.spec.sql_key();
         let message = format!("{reason}, so there is no BEGIN and COMMIT");
         self.document
             .fail_on(&[LintError::new(&[key], message)])

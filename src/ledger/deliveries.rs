@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
+use super::many_rows::placeholders;
 use super::stored::{StoredColumns, damaged, to_json};
 use super::{Arrived, Ledger, LoadRecord, Queue};
 use crate::model::{LoadId, Result};
@@ -154,12 +155,11 @@ impl Ledger {
     ) -> Result<Vec<DeliveryRecord>> {
         let mut known = HashSet::new();
         for chunk in records.chunks(200) {
-            let placeholders: Vec<_> = (1..=chunk.len()).map(|n| format!("${n}")).collect();
             let select = format!(
                 "SELECT record_key FROM _loadgate_loads WHERE record_key IN ({0})
                 UNION
                 SELECT record_key FROM _loadgate_unknown_deliveries WHERE record_key IN ({0})",
-                placeholders.join(", ")
+                placeholders(0, chunk.len())
             );
             let keys: Vec<_> = chunk.iter().map(|record| (&record.key).into()).collect();
             for row in self.sql.query(&select, &keys)? {

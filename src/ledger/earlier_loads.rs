@@ -45,6 +45,12 @@ impl RecentLoad {
     }
 }
 
+/// Returns the paths at which another version of a file would be: as it is, plain, and gzipped.
+pub(super) fn paths_of_versions(path: &str) -> [String; 3] {
+    let plain = without_compression(path);
+    [path.to_owned(), plain.to_owned(), format!("{plain}.gz")]
+}
+
 impl Ledger {
     /// Returns the loads of the record's series that its decision needs.
     pub fn priors(&self, record: &LoadRecord) -> Result<Vec<LoadRecord>> {
@@ -115,12 +121,9 @@ impl Ledger {
 
     /// Returns a queue's ended loads of the file at this path, whether compressed or not.
     pub fn ended_at_path(&self, queue: &Queue, path: &str) -> Result<Vec<LoadRecord>> {
-        let plain = without_compression(path);
+        let [path, plain, gzipped] = paths_of_versions(path);
         let condition = format!("file IN ($2, $3, $4) AND queue || '' = $1 AND {ENDED}");
-        self.load_records(
-            &condition,
-            params![queue.as_str(), path, plain, format!("{plain}.gz")],
-        )
+        self.load_records(&condition, params![queue.as_str(), path, plain, gzipped])
     }
 
     /// Returns the other versions of the record's delivery that may still be published.

@@ -2,26 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::earlier_loads::paths_of_versions;
 use super::loads::OPEN;
 use super::many_rows::placeholders;
 use super::readings::read_columns;
 use super::stored::{to_json, to_word};
 use super::{Ledger, LoadRecord, Queue, StoredReading, TraceEvent, UndoRecord};
 use crate::model::{LoadId, Result};
-use crate::read::container::without_compression;
 use crate::sql::{Value, params};
 
 type ValuesOf = fn(&LoadRecord) -> Vec<String>;
-
-/// Returns the paths at which another version of a file would be.
-fn paths_of(record: &LoadRecord) -> Vec<String> {
-    let plain = without_compression(&record.load.file);
-    vec![
-        record.load.file.clone(),
-        plain.to_owned(),
-        format!("{plain}.gz"),
-    ]
-}
 
 impl Ledger {
     /// Returns those of a queue's loads that share neither their bytes with any other load, nor
@@ -33,11 +23,12 @@ impl Ledger {
     ) -> Result<HashSet<LoadId>> {
         let hash = |record: &LoadRecord| vec![record.load.sha256.clone()];
         let delivery = |record: &LoadRecord| vec![record.arrived.delivery.clone()];
+        let paths = |record: &LoadRecord| paths_of_versions(&record.load.file).to_vec();
         let shared: [(&str, ValuesOf); 4] = [
             ("sha256", hash),
             ("content_sha256", hash),
             ("delivery", delivery),
-            ("file", paths_of),
+            ("file", paths),
         ];
         let mut unrelated: HashSet<_> = records.iter().map(|record| record.id()).collect();
         for (column, values_of) in shared {

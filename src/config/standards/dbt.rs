@@ -83,17 +83,8 @@ fn tests(
         }
         _ => tests.push(json!("unique")),
     }
-    let listed: Vec<_> = if column.map.is_empty() {
-        column.allowed.iter().collect()
-    } else {
-        column.map.values().collect()
-    };
-    // These are stored without being tested.
-    let untested = spec
-        .rules
-        .iter()
-        .flat_map(|rule| &rule.set)
-        .chain(&column.default);
+    let listed = column.listed_values();
+    let untested = spec.untested_values(column);
     let untested = untested.filter(|_| spec.type_of(column).is_text());
     if listed.iter().any(|it| has_jinja(&it.0)) {
         left_out.push(format!(

@@ -13,7 +13,7 @@ use super::address::file_in;
 use super::backend::{Access, Backend, BackendConfig, Connected};
 use super::sql::SqlDestination;
 use super::{Address, Capabilities, StoredColumn, Transactions};
-use crate::config::{Interpolated, TimeSpan};
+use crate::config::Interpolated;
 use crate::model::{ColumnType, Error, Result};
 use crate::sql::duckdb::{Duckdb, Target, identity};
 
@@ -50,7 +50,7 @@ pub fn configure(config: BackendConfig) -> Result<Arc<dyn Backend>> {
             library: value(&keys.library)?
                 .map(|path| project.join(path))
                 .or_else(from_environment),
-            lock_timeout: keys.lock_timeout.unwrap_or(TimeSpan::seconds(30)).0,
+            lock_timeout: keys.lock_timeout(),
             writes: false,
         },
         schema: value(&keys.schema)?.unwrap_or_else(|| "main".to_owned()),

@@ -14,7 +14,7 @@ use self::driver::MysqlDriver;
 use super::backend::{Access, Backend, BackendConfig, Connected};
 use super::sql::SqlDestination;
 use super::{Address, Capabilities, StoredColumn, Transactions};
-use crate::config::{Interpolated, TimeSpan};
+use crate::config::Interpolated;
 use crate::model::{ColumnType, Result};
 use crate::sql::mysql::{Mysql, Target, first_committing_statement};
 
@@ -49,7 +49,7 @@ pub fn configure(config: BackendConfig) -> Result<Arc<dyn Backend>> {
     Ok(Arc::new(Server {
         schema: or_urls(&keys.schema)?,
         staging_schema: or_urls(&keys.staging_schema)?,
-        lock_timeout: keys.lock_timeout.unwrap_or(TimeSpan::seconds(30)).0,
+        lock_timeout: keys.lock_timeout(),
         target: Arc::new(target),
         ledger,
     }))

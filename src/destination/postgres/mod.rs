@@ -13,7 +13,7 @@ use self::driver::{PostgresDriver, TEMPORARY_SCHEMA};
 use super::backend::{Access, Backend, BackendConfig, Connected};
 use super::sql::SqlDestination;
 use super::{Capabilities, StoredColumn, Transactions};
-use crate::config::{Interpolated, TimeSpan};
+use crate::config::Interpolated;
 use crate::ledger::{Engine, LedgerConnection, Worker};
 use crate::model::{ColumnType, Error, Result};
 use crate::sql::postgres::{EscapedText, Pool, Postgres, Target};
@@ -33,7 +33,7 @@ pub fn configure(config: BackendConfig) -> Result<Arc<dyn Backend>> {
         url, keys, vault, ..
     } = config;
     let value = |key: &Option<Interpolated>| key.as_ref().map(|key| key.value(vault)).transpose();
-    let lock_timeout = keys.lock_timeout.unwrap_or(TimeSpan::seconds(30)).0;
+    let lock_timeout = keys.lock_timeout();
     Ok(Arc::new(Server {
         pool: Pool::new(Target::new(url, vault)?, keys.pool),
         schema: value(&keys.schema)?,

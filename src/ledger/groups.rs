@@ -1,4 +1,4 @@
-//! Serves a group of loads that are published together.
+//! Finds the loads that can be published together as a group, and records them all at once.
 
 use std::collections::{HashMap, HashSet};
 

@@ -23,8 +23,6 @@ pub struct Intent {
 impl Ledger {
     /// Records a query that is about to change what `lock` protects. Fails if an earlier intent
     /// for that lock is still unresolved.
-    ///
-    /// The intent is stored as it serialises, so its fields must use `#[serde(with = "stored")]`.
     pub fn save_intent(
         &self,
         lock: &str,

@@ -122,8 +122,9 @@ impl Ledger {
     }
 
     /// Takes the right to take in a feed's files, or to remove them. A load does not hold it.
-    pub fn lock_intake(&self, watcher: &str) -> Result<Box<dyn Lock + '_>> {
-        self.lock(&format!("intake:{watcher}"))
+    /// `seen_key` is the name under which those files are recorded as seen.
+    pub fn lock_intake(&self, seen_key: &str) -> Result<Box<dyn Lock + '_>> {
+        self.lock(&format!("intake:{seen_key}"))
     }
 
     /// Keeps all of what `work` does, in the ledger and in a destination that shares its

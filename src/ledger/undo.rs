@@ -16,7 +16,8 @@ pub struct UndoRecord {
     pub reload: Option<LoadId>,
     /// The table's definition before the load, if loadgate made the table.
     pub made: Option<MadeTable>,
-    /// The mark that the load's rows have while they are unchanged, and the columns that they fill.
+    /// The row version that the load's rows have until they are changed, such as PostgreSQL's
+    /// `xmin`, and the columns that they fill.
     pub mark: Option<(String, Vec<String>)>,
 }
 

@@ -114,7 +114,7 @@ impl FromValue for u32 {
     }
 }
 
-/// Both connections return a boolean as an integer.
+/// Every connection returns a boolean as an integer.
 impl FromValue for bool {
     const EXPECTED: &'static str = "a boolean";
 

@@ -1,4 +1,4 @@
-//! Spells the values of a query's result alike, whichever database they come from.
+//! Values as text: a result's, alike from every database, and parameters written into a statement.
 
 /// Returns the shortest text that reads back as this finite number.
 pub fn float_text(number: f64) -> String {

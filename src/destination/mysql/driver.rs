@@ -12,7 +12,7 @@ use crate::destination::{
 };
 use crate::model::wording::quoted;
 use crate::model::{ColumnType, Error, Result, Sink, TableName};
-use crate::sql::mysql::Mysql;
+use crate::sql::mysql::{LockWait, Mysql};
 use crate::sql::{Sql, params};
 
 /// The primary key of each working table, and of a new table on a server that demands one.
@@ -150,7 +150,7 @@ impl Driver for MysqlDriver {
     }
 
     fn alter(&self, statement: &str) -> Result<()> {
-        if self.database.define(statement, true)? {
+        if self.database.define(statement, LockWait::UntilTimeout)? {
             return Ok(());
         }
         Err(Error::failed(
@@ -203,7 +203,7 @@ impl Driver for MysqlDriver {
 
     fn try_drop(&self, table: &str) -> Result<bool> {
         self.database
-            .define(&format!("DROP TABLE IF EXISTS {table}"), false)
+            .define(&format!("DROP TABLE IF EXISTS {table}"), LockWait::Short)
     }
 
     /// Without an index on one side, MariaDB compares every pair of rows.

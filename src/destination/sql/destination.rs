@@ -8,23 +8,21 @@ use super::driver::{Driver, OwnTransactions};
 use super::publish::PlanRunner;
 use super::text::{self, joined};
 use super::undo::Rollback;
-use super::working_tables::UndoTables;
-use super::working_tables::{WorkingTableList, drop_or_list, unique_table, unlist};
-use crate::destination::RowValues;
+use super::working_tables::{UndoTables, WorkingTableList, drop_or_list, unique_table, unlist};
 use crate::destination::{
     Applied, Capabilities, Catalog, Change, CommitToken, Destination, ExistingTable, Pending, Plan,
-    PlannedColumn, Scope, StageKind, Staging, UndoData, UserSql,
+    PlannedColumn, RowValues, Scope, StageKind, Staging, UndoData, UserSql,
 };
-use crate::model::ErrorKind;
-use crate::model::{Error, LoadId, Renames, Result, RowChanges, Sink, TableName, Undo};
+use crate::model::{Error, ErrorKind, LoadId, Renames, Result, RowChanges, Sink, TableName, Undo};
 use crate::sql::{Query, RowSink};
 
 /// A destination that changes its tables in transactions: the ledger's, or its own.
 pub struct SqlDestination<D: Driver> {
     pub(super) driver: D,
-    /// The staged tables whose names have a random part: all of them apart from the ledger, and
-    /// else those that are used while an earlier try's table is still being read.
-    substitutes: RefCell<HashMap<(LoadId, StageKind), TableName>>,
+    /// The staged tables whose names have a random part. If the database does not hold the ledger,
+    /// they all do. Otherwise one does only while a reader keeps an earlier try's table from being
+    /// dropped.
+    randomly_named: RefCell<HashMap<(LoadId, StageKind), TableName>>,
     pub(super) drafts: RefCell<HashMap<TableName, Draft>>,
     /// The id of the separate commit whose transaction is open.
     pub(super) open_commit: RefCell<Option<String>>,
@@ -34,7 +32,7 @@ impl<D: Driver> SqlDestination<D> {
     pub fn new(driver: D) -> Self {
         Self {
             driver,
-            substitutes: RefCell::default(),
+            randomly_named: RefCell::default(),
             drafts: RefCell::default(),
             open_commit: RefCell::default(),
         }
@@ -51,8 +49,8 @@ impl<D: Driver> SqlDestination<D> {
     }
 
     fn staged_table(&self, load: LoadId, kind: StageKind) -> TableName {
-        let substitute = self.substitutes.borrow().get(&(load, kind)).cloned();
-        substitute.unwrap_or_else(|| self.usual_staged_table(load, kind))
+        let table = self.randomly_named.borrow().get(&(load, kind)).cloned();
+        table.unwrap_or_else(|| self.usual_staged_table(load, kind))
     }
 
     fn erase(&self, table: &TableName, rows: &[RowValues]) -> Result<u64> {
@@ -106,8 +104,8 @@ impl<D: Driver> SqlDestination<D> {
 
     /// Returns whether the staged table's usual name is free again.
     fn drop_staged(&self, load: LoadId, kind: StageKind) -> Result<bool> {
-        if let Some(substitute) = self.substitutes.borrow_mut().remove(&(load, kind)) {
-            drop_or_list(&self.driver, &substitute, load)?;
+        if let Some(table) = self.randomly_named.borrow_mut().remove(&(load, kind)) {
+            drop_or_list(&self.driver, &table, load)?;
         }
         if kind == StageKind::Primary
             && let Some(list) = self.driver.working_table_list()
@@ -130,7 +128,7 @@ impl<D: Driver> Drop for SqlDestination<D> {
     fn drop(&mut self) {
         self.abandon();
         if self.driver.own_transactions().is_some() && self.driver.working_table_list().is_none() {
-            for table in self.substitutes.take().values() {
+            for table in self.randomly_named.take().values() {
                 let _ = self.driver.try_drop(&self.driver.qualified_name(table));
             }
         }
@@ -179,21 +177,19 @@ impl<D: Driver> Staging for SqlDestination<D> {
         if self.drop_staged(load, kind)? {
             unlist(driver, &self.staged_table(load, kind))?;
         } else {
-            let mut substitute = unique_table(driver, kind.table_prefix(), load);
+            let mut table = unique_table(driver, kind.table_prefix(), load);
             if let Some(list) = driver.working_table_list() {
                 if let Some(own) = driver.own_transactions() {
                     // It is to be renamed, which may not move it to another schema.
                     if plan.create {
-                        substitute.schema.clone_from(&plan.table.schema);
+                        table.schema.clone_from(&plan.table.schema);
                     }
-                    own.create_schema_of(&substitute)?;
+                    own.create_schema_of(&table)?;
                 }
-                let name = driver.qualified_name(&substitute);
+                let name = driver.qualified_name(&table);
                 list.set(&name, load, kind == StageKind::Primary)?;
             }
-            self.substitutes
-                .borrow_mut()
-                .insert((load, kind), substitute);
+            self.randomly_named.borrow_mut().insert((load, kind), table);
         }
         driver.create_staged(&self.staged_table(load, kind), plan)
     }
@@ -203,9 +199,9 @@ impl<D: Driver> Staging for SqlDestination<D> {
             return WorkingTableList::in_ledger(own.ledger()).staged_table_of(load);
         }
         if let Some(list) = self.driver.working_table_list()
-            && let Some(substitute) = list.staged_table_of(load)?
+            && let Some(listed) = list.staged_table_of(load)?
         {
-            return Ok(Some(substitute));
+            return Ok(Some(listed));
         }
         let staged = self.staged_table(load, StageKind::Primary);
         if self.driver.describe(&staged)?.is_none() {

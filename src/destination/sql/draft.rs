@@ -256,7 +256,8 @@ impl<D: Driver> SqlDestination<D> {
         Ok(())
     }
 
-    /// Replaces the table's rows, and returns their number. Those that another table refers to are updated in place.
+    /// Replaces the table's rows, and returns how many it had. If another table refers to them, they
+    /// are updated in place.
     fn copy_rows_of_draft(&self, draft: &TableName, plan: &Plan) -> Result<u64> {
         let driver = &self.driver;
         let ExistingTable {

@@ -78,7 +78,8 @@ pub fn list_before_creating(driver: &dyn Driver, table: &TableName, load: LoadId
 
 /// Drops a table, or lists it for later. Returns whether the table is gone now.
 ///
-/// Apart from the ledger it is always listed, since what makes it useless may not commit.
+/// In a database that does not hold the ledger it is always listed, since the change that makes it
+/// useless may not commit.
 pub fn drop_or_list(driver: &dyn Driver, table: &TableName, load: LoadId) -> Result<bool> {
     let name = driver.qualified_name(table);
     let list = driver.working_table_list();

@@ -1,6 +1,6 @@
 //! The connection to a DuckDB file.
 //!
-//! The three modules that call DuckDB's C interface are the only unsafe code in loadgate.
+//! Its unsafe code is all in the three modules that call DuckDB's C interface.
 
 #[allow(unsafe_code)]
 mod appender;

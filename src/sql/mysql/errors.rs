@@ -1,4 +1,4 @@
-//! Says of each of the server's errors what would help.
+//! Converts the server's errors by their codes: to held, refused or failed.
 
 use mysql::MySqlError;
 
@@ -62,7 +62,7 @@ pub fn convert(error: mysql::Error, place: &str) -> Error {
 }
 
 /// Converts the error of a user's statement. It is of kind `Held` if the statement is at fault.
-pub fn convert_users(error: mysql::Error, place: &str) -> Error {
+pub fn convert_user_sql(error: mysql::Error, place: &str) -> Error {
     let mysql::Error::MySqlError(MySqlError {
         state,
         message,

@@ -32,6 +32,14 @@ const TEST_AFTER: Duration = Duration::from_secs(1);
 /// this long at a time, and then lets them pass for as long.
 const SHORT_WAIT: Duration = Duration::from_secs(1);
 
+/// How long a statement that defines a table waits for the others that use it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LockWait {
+    /// For [`SHORT_WAIT`], once.
+    Short,
+    UntilTimeout,
+}
+
 /// What a server allows, as of when the connection was made.
 #[derive(Clone, Copy)]
 pub struct ServerSettings {
@@ -57,7 +65,7 @@ pub struct Mysql {
     /// Whether the open transaction has changed a row through [`Sql::execute`].
     has_written: Cell<bool>,
     /// Whether a user's script has run, and may have changed the session's settings.
-    is_spoiled: Cell<bool>,
+    must_reconnect: Cell<bool>,
 }
 
 /// Quotes text as a string.
@@ -73,7 +81,7 @@ impl Mysql {
             open: RefCell::default(),
             depth: Cell::new(0),
             has_written: Cell::new(false),
-            is_spoiled: Cell::new(false),
+            must_reconnect: Cell::new(false),
         }
     }
 
@@ -149,9 +157,9 @@ impl Mysql {
     ) -> Result<mysql::Result<T>> {
         let mut slot = self.open.try_borrow_mut().map_err(Error::failed)?;
         if self.depth.get() == 0 {
-            let is_spoiled = self.is_spoiled.take();
+            let must_reconnect = self.must_reconnect.take();
             slot.take_if(|open| {
-                is_spoiled
+                must_reconnect
                     || (open.used_at.elapsed() > TEST_AFTER && open.connection.ping().is_err())
             });
         }
@@ -178,11 +186,11 @@ impl Mysql {
             .map_err(|error| self.error(error))
     }
 
-    /// Runs a statement that defines a table. Returns false if others keep that table in use: for
-    /// the whole lock timeout if `is_patient`, and else for a moment.
+    /// Runs a statement that defines a table. Returns false if others keep that table in use for
+    /// longer than `wait`.
     ///
     /// Such a statement commits the open transaction, which is therefore started again.
-    pub fn define(&self, statement: &str, is_patient: bool) -> Result<bool> {
+    pub fn define(&self, statement: &str, wait: LockWait) -> Result<bool> {
         let is_in_transaction = self.depth.get() > 0;
         if is_in_transaction && self.has_written.get() {
             return Err(Error::failed(
@@ -200,7 +208,7 @@ impl Mysql {
             set_wait(SHORT_WAIT)?;
             match self.try_with(|open| open.connection.query_drop(statement))? {
                 Err(mysql::Error::MySqlError(error)) if error.code == errors::LOCK_WAIT_TIMEOUT => {
-                    if !is_patient || began.elapsed() >= self.lock_timeout {
+                    if wait == LockWait::Short || began.elapsed() >= self.lock_timeout {
                         break Ok(false);
                     }
                     std::thread::sleep(SHORT_WAIT);
@@ -310,7 +318,7 @@ impl Sql for Mysql {
     fn run_user_script(&self, script: &str, timeout: Duration) -> Result<()> {
         self.script("SAVEPOINT script")?;
         let ran = self.with_timeout(Some(timeout), |connection| run_all(connection, script));
-        self.is_spoiled.set(true);
+        self.must_reconnect.set(true);
         ran.map_err(|error| {
             // A commit removes the savepoint.
             let released =

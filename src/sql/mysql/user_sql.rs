@@ -73,7 +73,7 @@ impl Mysql {
             self.open.take();
             return Err(Error::held("it ran past its timeout"));
         }
-        result.map_err(|error| errors::convert_users(error, &target.place))
+        result.map_err(|error| errors::convert_user_sql(error, &target.place))
     }
 
     pub(super) fn stream_user_query(&self, query: &Query, rows: &mut dyn RowSink) -> Result<()> {

@@ -207,7 +207,7 @@ impl Sql for Postgres {
     }
 
     fn run_user_query(&self, query: &Query, rows: &mut dyn RowSink) -> Result<()> {
-        self.read_only(query, rows)
+        self.stream_user_query(query, rows)
     }
 
     fn run_user_script(&self, script: &str, timeout: Duration) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::sql::{Query, RowSink, Sql, params};
 const ROWS_PER_FETCH: usize = 2000;
 
 impl Postgres {
-    pub(super) fn read_only(&self, query: &Query, rows: &mut dyn RowSink) -> Result<()> {
+    pub(super) fn stream_user_query(&self, query: &Query, rows: &mut dyn RowSink) -> Result<()> {
         let sql: &dyn Sql = self;
         sql.transaction(|| {
             // With the default memory, `NOT IN` over a large load takes quadratic time.

@@ -62,7 +62,7 @@ pub fn main() -> ExitCode {
             dispatch(command, &project, &bar, &out).map_err(|error| project.runtime.masked(error))
         }),
     };
-    ExitCode::from(code.unwrap_or_else(|error| out.failure(error)))
+    ExitCode::from(out.exit_code(code.unwrap_or_else(|error| out.failure(error))))
 }
 
 fn open(global: &Global) -> Result<Runtime> {

@@ -1,6 +1,7 @@
 //! Prints results to standard output, and errors, warnings and hints to standard error.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
+use std::sync::OnceLock;
 
 use comfy_table::{CellAlignment, Table, presets};
 use console::{StyledObject, style};
@@ -20,6 +21,8 @@ pub struct Output {
     /// Whether standard error is written as lines of JSON.
     json_log: bool,
     environment: Option<String>,
+    /// Why a result could not be written, as to a full disk.
+    write_error: OnceLock<String>,
 }
 
 /// Escapes control characters. Names and values come from files, and must not control the terminal.
@@ -37,15 +40,36 @@ impl Output {
             quiet: global.quiet,
             verbose: global.verbose,
             json_log: global.log == Some(LogFormat::Json),
-            environment: global.env.clone(),
+            environment: global.env.clone().filter(|name| !name.is_empty()),
+            write_error: OnceLock::new(),
         }
     }
 
-    /// Prints a result. A closed pipe, as after `head`, is ignored: it must not fail a finished
-    /// load.
+    /// Prints a line as it is, and returns whether that worked. A closed pipe, as after `head`, is
+    /// no error: it must not fail a finished load.
+    pub fn line(&self, text: &str) -> bool {
+        let written = writeln!(std::io::stdout(), "{text}");
+        if let Err(error) = &written
+            && error.kind() != ErrorKind::BrokenPipe
+        {
+            self.write_error.get_or_init(|| error.to_string());
+        }
+        written.is_ok()
+    }
+
+    /// Returns a command's exit code, which is not 0 if its result was lost.
+    pub fn exit_code(&self, code: u8) -> u8 {
+        let Some(error) = self.write_error.get() else {
+            return code;
+        };
+        self.problem("error", &format!("cannot write the result: {error}"));
+        code.max(1)
+    }
+
+    /// Prints a result.
     pub fn result(&self, text: &str) {
         let text = for_environment(text, self.environment.as_deref());
-        let _ = writeln!(std::io::stdout(), "{}", escape_controls(&text));
+        self.line(&escape_controls(&text));
     }
 
     /// Prints a result, unless the command is `--quiet`.
@@ -57,11 +81,7 @@ impl Output {
 
     /// Prints the command's JSON document.
     pub fn document(&self, document: &impl Serialize) {
-        let _ = writeln!(
-            std::io::stdout(),
-            "{}",
-            serde_json::to_string_pretty(document).unwrap_or_default()
-        );
+        self.line(&serde_json::to_string_pretty(document).unwrap_or_default());
     }
 
     fn log(&self, label: StyledObject<&str>, level: &str, text: &str) {

@@ -1,7 +1,6 @@
 //! `trace`: its flags, and what it prints.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
@@ -131,7 +130,7 @@ pub fn perform(args: TraceArgs, runtime: &Runtime, out: &Output) -> Result<()> {
             } else {
                 line(event, &runtime.config.zone)
             };
-            if writeln!(std::io::stdout(), "{text}").is_err() {
+            if !out.line(&text) {
                 return Ok(());
             }
         }

@@ -114,9 +114,10 @@ impl Document {
         let line = self.text[start..].lines().next().unwrap_or("");
         let number = before.matches('\n').count() + 1;
         let heading = format!("{}, line {number}: {message}", self.name);
-        if self.private && may_hold_a_secret(line) {
+        if self.private {
             // The parser's message quotes a value of the wrong type, so that part is left out.
-            if message.starts_with("invalid")
+            if may_hold_a_secret(line)
+                && message.starts_with("invalid")
                 && let Some((_, wanted)) = message.split_once(", expected ")
             {
                 return format!("{}, line {number}: expected {wanted}", self.name);
@@ -134,7 +135,7 @@ impl Document {
 
 fn may_hold_a_secret(line: &str) -> bool {
     let line = line.to_lowercase();
-    ["@", "pass", "secret", "token", "webhook", "_key", "command"]
+    ["@", "pass", "secret", "token", "webhook", "key", "header", "command"]
         .iter()
         .any(|sign| line.contains(sign))
 }

@@ -84,7 +84,7 @@ impl Interpolated {
 
 impl fmt::Display for Interpolated {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let password = regex::Regex::new(r"(://[^:/@]*:).*(@)|(password=)[^&\s]*");
+        let password = regex::Regex::new(r"(://[^:/@]*:).*(@)|((?i)password=)[^&\s]*");
         f.write_str(
             &password
                 .map_err(|_| fmt::Error)?

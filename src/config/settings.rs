@@ -177,7 +177,7 @@ impl Settings {
 
     pub fn read(project: &Path, environment: Option<&str>) -> Result<Self> {
         let path = project.join(Self::FILE);
-        let document = if path.exists() {
+        let document = if path.exists() || path.is_symlink() {
             Document::read(&path, Self::FILE)?
         } else {
             Document::unnamed(String::new())

@@ -1,6 +1,6 @@
 //! Names of tables and columns.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use heck::ToSnakeCase;
@@ -96,6 +96,7 @@ pub fn distinct_names<'a>(
     // If the file has a header `note_2`, a second `note` must not take that name.
     let reserved: HashSet<&String> = plain.iter().collect();
     let mut names = Vec::with_capacity(plain.len());
+    let mut copies = HashMap::<String, usize>::new();
     for (index, name) in plain.iter().enumerate() {
         let base = if name.is_empty() {
             format!("column_{}", index + 1)
@@ -103,9 +104,9 @@ pub fn distinct_names<'a>(
             name.clone()
         };
         let mut candidate = base.clone();
-        let mut copy = 1;
+        let copy = copies.entry(base.clone()).or_insert(1);
         while used.contains(&candidate) || (&candidate != name && reserved.contains(&candidate)) {
-            copy += 1;
+            *copy += 1;
             let suffix = format!("_{copy}");
             candidate = format!("{}{suffix}", cut(&base, MAX_NAME_BYTES - suffix.len()));
         }

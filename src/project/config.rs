@@ -220,7 +220,8 @@ fn keep_good<T: Clone>(
 /// missing.
 pub fn toml_names_in(folder: &Path) -> Result<Vec<String>> {
     let mut names = Vec::new();
-    if !folder.is_dir() {
+    // A link that leads nowhere is an error, and not an empty project.
+    if !folder.is_dir() && !folder.is_symlink() {
         return Ok(names);
     }
     for entry in fs_err::read_dir(folder)? {

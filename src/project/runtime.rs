@@ -156,6 +156,9 @@ impl Runtime {
         if share_connections {
             new.address = self.address.clone();
             new.archive_bucket = self.archive_bucket.clone();
+        } else if new.rehearsal.is_some() {
+            // It may have looked up the project's own destination already.
+            new.address = OnceLock::new();
         }
         Ok(new)
     }

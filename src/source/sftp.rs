@@ -123,7 +123,17 @@ impl SftpSource {
             let kind = entry.file_type();
             // A link to a file is followed. A link to a folder is not, because it could loop.
             let metadata = if kind.is_symlink() {
-                sftp.metadata(self.full_path(&path)).await.ok()
+                match sftp.metadata(self.full_path(&path)).await {
+                    Err(SftpError::Status(it)) if it.status_code != StatusCode::NoSuchFile => {
+                        scan.unreadable.push(Unreadable {
+                            error: Error::failed(format!("{path}: SFTP: {}", it.status_code)),
+                            kind: UnreadableKind::Unknown,
+                            path,
+                        });
+                        continue;
+                    }
+                    metadata => none_if_missing(metadata)?,
+                }
             } else {
                 Some(entry.metadata())
             };

@@ -132,3 +132,19 @@ fn completions_and_schemas_are_printed() {
         serde_json::from_str(&site.call("schema contract", 0).stdout).unwrap();
     assert_eq!(schema["required"], serde_json::json!(["files", "table"]));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_result_that_cannot_be_written_fails_the_command() {
+    let full = fs_err::File::create("/dev/full").unwrap().into_parts().0;
+    let ran = Ran::of(Site::new().command("schema contract").stdout(full));
+    mentions(ran.exits(1).stderr, &["cannot write the result"]);
+}
+
+#[test]
+fn each_command_gets_a_man_page() {
+    let site = Site::new();
+    site.call("man pages", 0);
+    let page = fs_err::read_to_string(site.path("pages/loadgate-rollback.1")).unwrap();
+    mentions(page, &[".SH SYNOPSIS", "force"]);
+}

@@ -149,3 +149,10 @@ fn a_file_past_a_limit_is_refused_and_the_limit_is_named() {
         );
     }
 }
+
+#[test]
+fn two_zips_that_are_joined_are_refused() {
+    let zips = [("a.csv", A), ("b.csv", B)].map(|(name, rows)| zipped(&[(name, rows.as_bytes())]));
+    let refused = Site::new().load("both.zip", zips.concat(), "--table t", "refused");
+    mentions(&refused["reason"], &["before its zip"]);
+}

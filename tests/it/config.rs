@@ -93,3 +93,23 @@ fn a_mistake_in_the_settings_does_not_show_a_password() {
     site.write("loadgate.toml", "destination.url = 'oracle://me:hush@db/w'");
     assert!(!(stderr + &site.call("validate", 2).stderr).contains("hush"));
 }
+
+#[test]
+fn a_link_that_leads_nowhere_is_not_taken_for_an_absent_file() {
+    for name in ["loadgate.toml", "feeds"] {
+        let site = Site::new();
+        fs_err::os::unix::fs::symlink("nowhere", site.path(name)).unwrap();
+        let ran = Ran::of(&mut site.command("run"));
+        assert_ne!(ran.code, Some(0));
+        mentions(ran.stderr, &[name]);
+    }
+}
+
+#[test]
+fn an_error_in_the_settings_never_shows_its_line() {
+    let site = Site::new();
+    site.settings("[decrypt]\npasswords = [\n'one'\n'hunter2'\n]");
+    let ran = site.call("validate", 2);
+    mentions(&ran.stderr, &["loadgate.toml, line 5"]);
+    assert!(!ran.stderr.contains("hunter2"), "{}", ran.stderr);
+}

@@ -148,3 +148,15 @@ fn a_new_mask_holds_the_load_until_a_replay_has_masked_the_earlier_rows(site: &S
     set_key(site, "another long random phrase");
     site.send("d.csv", "id,qty\n3,Quorn\n", "held");
 }
+
+#[test]
+fn a_reject_hides_a_masked_value_that_lies_inside_an_ignored_one() {
+    let site = Site::new();
+    let contract = "files.pattern = '*.jsonl'\n[columns]\nid = 'integer'
+        card = { type = 'json', ignore = true }
+        last = { type = 'text', path = 'card.number', mask = 'last4' }";
+    site.feed("append", contract);
+    let row = r#"{"id":"x","card":{"number":"4111111111111234"}}"#;
+    let held = site.send("a.jsonl", format!("{row}\n"), "held");
+    assert_eq!(held["rejects"][0]["row"], r#"{"id":"x","card":***}"#);
+}

@@ -352,3 +352,19 @@ fn a_dry_run_refuses_two_series_that_name_one_table_as_the_run_does() {
         [["published", "refused"]; 2]
     );
 }
+
+#[test]
+fn a_table_that_a_files_name_chooses_is_not_replaced_by_another_feed_or_schema() {
+    let site = Site::new();
+    for feed in ["a", "b"] {
+        let contract = format!("files.pattern = '{feed}_{{e}}.csv'\ntable.name = '{{e}}'");
+        site.named_feed(feed, "replace", &contract);
+    }
+    site.send("a_t.csv", A, "published");
+    mentions(&site.send("b_t.csv", B, "refused")["reason"], &["the feed a's"]);
+    assert_eq!(site.table(), ["1|5", "2|7"]);
+
+    let contract = "files.pattern = 's_{region}.csv'\ntable.schema = '{region}'";
+    site.named_feed("s", "replace", contract);
+    mentions(&site.send("s_eu.csv", A, "refused")["reason"], &["no schemas"]);
+}

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::check_file_name;
+use super::request_error::{RequestError, RequestErrorKind};
 use super::sender_inbox::is_marker;
 use crate::config::{Contract, Pattern};
 use crate::model::decision::Mode;
@@ -68,6 +69,31 @@ pub fn name_doubt(
         (given, of_original @ Some(_)) if given != of_original => Some(NameDoubt::CopyOf(original)),
         (None, _) => Some(NameDoubt::Unmatched),
         _ => None,
+    }
+}
+
+/// Fails if a name starts as a dated pattern of an append feed does, and yet does not match. Such
+/// as `sales_20260302 (1).csv`, it is most likely a correction, and would double that day's rows.
+pub(super) fn check_is_not_misnamed(contract: &Contract, name: &str) -> Result<(), RequestError> {
+    let files = &contract.spec.files;
+    if contract.spec.table.mode != Mode::Append
+        || is_marker(contract, name)
+        || files.parse_given_name(name).is_some()
+    {
+        return Ok(());
+    }
+    let is_meant = |pattern: &&Pattern| {
+        let start = pattern.literal_start();
+        let rest = name.to_lowercase();
+        let rest = rest.strip_prefix(&start);
+        pattern.type_of("").is_some()
+            && rest.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    match files.pattern.iter().find(is_meant) {
+        Some(pattern) => Err(RequestErrorKind::Invalid.because(format!(
+            "this feed's files are named like {pattern}, with a real date; rename the file, and send it again"
+        ))),
+        None => Ok(()),
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use jiff::Timestamp;
 
+use super::delivery_name::check_is_not_misnamed;
 use super::request_error::{RequestError, RequestErrorKind};
 use super::result::PushResult;
 use super::sender_inbox::{SenderInbox, is_marker};
@@ -178,6 +179,9 @@ impl<'a> PushReceiver<'a> {
         let feed = self.check_upload(push.sender, push.upload)?;
         if let Some(result) = self.earlier_result(push.idempotency_key.as_deref())? {
             return Ok(result);
+        }
+        if let Some(contract) = feed {
+            check_is_not_misnamed(contract, &format!("{}{}", self.folder, push.upload.file))?;
         }
         limits.allow(self.runtime, push.upload.size)?;
         let bytes = CheckedBytes::within(bytes, self.runtime, &mut limits, push.crc32);

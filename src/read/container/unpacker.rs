@@ -12,7 +12,7 @@ use super::openpgp::Opened;
 use super::signature::{FileSignature, FileStart, is_archive_name, without_compression};
 use super::spool::{LocalIo, Segment, Spool, Stored};
 use super::workbook::WorkbookFormat;
-use super::zip::zip_error;
+use super::zip::{SPLIT_MARKER_BYTES, while_checking_members, zip_error};
 use super::{Contents, Form, Part, path_of, text_kind};
 use crate::config::layout_files::SchemaIni;
 use crate::config::{ContractSpec, Limits, Pattern};
@@ -199,11 +199,21 @@ impl<'a> Unpacker<'a> {
             FileSignature::Zip => {
                 let bytes = self.store(start.whole())?;
                 let zip = ZipArchive::new(bytes.at(0)).map_err(zip_error)?;
+                // Only the last of several zips that are joined would be read.
+                if zip.offset() > SPLIT_MARKER_BYTES {
+                    let message = "it has other data before its zip archive, such as a second one";
+                    return Err(Error::refused(message).with_hint("send each zip as its own file"));
+                }
                 let sizes =
                     (0..zip.len()).filter_map(|index| Some(zip.by_index_data(index).ok()?.size()));
                 let size = sizes.fold(0, u64::saturating_add);
                 match WorkbookFormat::of(&zip) {
-                    Ok(Some(format)) => self.sheets(member, format, size, &bytes)?,
+                    Ok(Some(format)) if size > self.limits.workbook_bytes => {
+                        self.sheets(member, format, size, &bytes)?
+                    }
+                    Ok(Some(format)) => while_checking_members(zip, || {
+                        self.sheets(member, format, size, &bytes)
+                    })?,
                     Ok(None) => self.zip(zip, member, deeper()?)?,
                     Err(error) => self.add(member, Form::Text, Err(error)),
                 }

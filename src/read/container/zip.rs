@@ -11,6 +11,9 @@ use super::unpacker::{Entry, Unpacker, damaged_archive, decoder_error};
 use crate::config::layout_files::SchemaIni;
 use crate::model::{Error, Result};
 
+/// A zip that was to be split, and fitted in one file, starts with a marker of this size.
+pub(super) const SPLIT_MARKER_BYTES: u64 = 4;
+
 pub(super) fn zip_error(error: ZipError) -> Error {
     match error {
         ZipError::Io(error) if !error.to_string().contains("not supported") => decoder_error(error),
@@ -21,6 +24,31 @@ pub(super) fn zip_error(error: ZipError) -> Error {
         }
         other => damaged_archive(&other),
     }
+}
+
+/// Calls `read`, while another thread checks each member against its checksum. The library that
+/// reads workbooks stops before a member's end, and so would take damaged cells for good ones.
+pub(super) fn while_checking_members(
+    mut zip: ZipArchive<Stored>,
+    read: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let check = move || {
+        for index in 0..zip.len() {
+            let entry = zip.by_index(index).map_err(zip_error)?;
+            let size = entry.size();
+            let mut bytes = io::Read::take(entry, size.saturating_add(1));
+            if io::copy(&mut bytes, &mut io::sink()).map_err(decoder_error)? != size {
+                return Err(damaged_archive(&"a member has the wrong size"));
+            }
+        }
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let checker = scope.spawn(check);
+        let result = read();
+        let checked = checker.join();
+        checked.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(result)
+    })
 }
 
 impl Unpacker<'_> {

@@ -165,17 +165,29 @@ impl ColumnConverter {
             }),
         };
         let needs_full_scan = tag != Some(Tag::Error)
-            && self.contradicts_sample(
-                &self.parser.local.number(text.trim()),
-                parsed,
-                &mut scratch,
-            );
+            && (self.has_doubtful_point(text, row.dialect)
+                || self.contradicts_sample(
+                    &self.parser.local.number(text.trim()),
+                    parsed,
+                    &mut scratch,
+                ));
         row.scratch = scratch;
         match parsed {
             _ if needs_full_scan => Err(CellError::NeedsFullScan),
             Ok(cell) => Ok(row.keep(cell)),
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// Where commas part the fields, a few decimal commas in the sample are too little to take the
+    /// point in `3.125` for a mark of thousands.
+    fn has_doubtful_point(&self, text: &str, dialect: &Dialect) -> bool {
+        matches!(self.confidence, Confidence::Spelling | Confidence::Type)
+            && self.parser.kind.is_number()
+            && self.parser.convention.marks.decimal == b','
+            && dialect.delimiter == ","
+            && text.contains('.')
+            && !text.contains(',')
     }
 
     /// Whether a full scan that had seen this value might have inferred something else.
@@ -206,6 +218,9 @@ impl ColumnConverter {
                     ColumnType::Time => is_short_clock(text),
                     ColumnType::Integer => text.contains([decimal, 'e', 'E']),
                     ColumnType::Decimal(_) => scratch.number.significant_digits() > 15,
+                    ColumnType::Float => {
+                        scratch.number.significant_digits() > 15 && !scratch.number.fits_a_float()
+                    }
                     ColumnType::Boolean => !is_true_or_false(text),
                     ColumnType::Date => text.contains(':') || digits(),
                     _ => kind.has_date() && digits(),

@@ -118,7 +118,9 @@ impl BlockConverter<'_> {
             .filter_map(|&field| Some(fields.get(field)?.range()))
             .collect();
         ranges.retain(|range| !range.is_empty());
-        ranges.sort_by_key(|range| std::cmp::Reverse(range.start));
+        // In JSON, one hidden value may lie inside another.
+        ranges.sort_by_key(|range| (range.start, std::cmp::Reverse(range.end)));
+        ranges.dedup_by(|inner, outer| inner.start < outer.end);
         // In a row of the wrong shape a hidden value could be anywhere. One with escapes has no
         // place in it.
         let is_regular =
@@ -129,7 +131,7 @@ impl BlockConverter<'_> {
             return HIDDEN.to_owned();
         }
         let mut shown = delivered.to_owned();
-        for range in ranges {
+        for range in ranges.into_iter().rev() {
             shown.replace_range(range, HIDDEN);
         }
         dialect.shown(&shown)

@@ -314,23 +314,19 @@ impl<'a> Scanner<'a> {
     fn time(&mut self) -> Option<i64> {
         let two = |digits: &[u8]| (digits.len() == 2).then(|| value(digits));
         let (mut hour, minute, second) = match self.digits() {
-            all @ [_, _, _, _, _, _] => (value(&all[..2]), value(&all[2..4]), value(&all[4..])),
+            all @ [_, _, _, _, _, _] => {
+                (value(&all[..2]), value(&all[2..4]), Some(value(&all[4..])))
+            }
             hour @ ([_] | [_, _]) if self.eat(":") => {
                 let minute = two(self.digits())?;
-                (
-                    value(hour),
-                    minute,
-                    if self.eat(":") {
-                        two(self.digits())?
-                    } else {
-                        0
-                    },
-                )
+                let second = if self.eat(":") { Some(two(self.digits())?) } else { None };
+                (value(hour), minute, second)
             }
             _ => return None,
         };
         let mut nanos = 0;
-        if self.eat(".") || self.eat(",") {
+        // `12:34.5` is minutes and seconds, and so no time of day.
+        if second.is_some() && (self.eat(".") || self.eat(",")) {
             let digits = Some(self.digits()).filter(|digits| (1..=9).contains(&digits.len()))?;
             nanos = i64::from(value(digits)) * 10_i64.pow(9 - digits.len() as u32);
         }
@@ -343,6 +339,7 @@ impl<'a> Scanner<'a> {
                 .then_some(hour % 12 + if morning { 0 } else { 12 })?;
             self.take(|byte| byte == b' ');
         }
+        let second = second.unwrap_or(0);
         let seconds = i64::from(hour * 3600 + minute * 60 + second);
         (hour < 24 && minute < 60 && second < 60).then_some(seconds * 1_000_000_000 + nanos)
     }

@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Shared, find_load};
-use crate::config::Principal;
+use crate::config::{Principal, Role};
+use crate::engine::query::Queries;
+use crate::engine::query::ClearValues;
 use crate::engine::processes::remote::remote_processes;
 use crate::engine::push::{RequestError, RequestErrorKind};
 use crate::engine::query::status::{StatusScope, project_status};
@@ -98,7 +100,7 @@ pub async fn load(
 ) -> Result<Response, RequestError> {
     server
         .engine(move |_, runtime| {
-            let load = find_load(runtime, id)?;
+            let mut load = find_load(runtime, id)?;
             let is_own = match (&load.sender, &load.feed) {
                 (Some(sender), _) => *sender == principal.name,
                 (None, feed) => feed
@@ -108,6 +110,13 @@ pub async fn load(
             if !is_own && !principal.sees_everything() {
                 return Err(RequestErrorKind::Forbidden
                     .because(format!("load {id} is not {}'s", principal.name)));
+            }
+            // It may have been read before a mask was set.
+            if principal.role == Role::Viewer
+                && Queries::open(runtime)?.clear_values(id)? == ClearValues::InRows
+            {
+                load.rejects.clear();
+                load.checks.clear();
             }
             Ok(json_response(
                 StatusCode::OK,

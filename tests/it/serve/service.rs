@@ -150,3 +150,26 @@ fn a_port_that_is_in_use_is_named() {
         &["cannot listen on 127.0.0.1", "`listen`"],
     );
 }
+
+#[test]
+fn a_rehearsal_keeps_its_destination_when_the_settings_are_edited() {
+    let site = Site::new();
+    site.feed("append", "");
+    site.process("p", "after = 't'\nsql = 'BEGIN; select 1; COMMIT;'");
+    let settings = format!("server = {{ listen = '127.0.0.1:{}', poll_seconds = 0.1 }}", free_port());
+    site.settings(&settings);
+    let mut server = site.start("serve -q --destination sqlite:rehearsal.db", "");
+    let is_published = |file: &str| {
+        let mut history = site.command("history --destination sqlite:rehearsal.db");
+        Ran::of(&mut history).stdout.contains(file) || site.path("warehouse.db").exists()
+    };
+    site.deliver("a.csv", A);
+    eventually(|| is_published("a.csv"));
+    site.settings(&format!("{settings}\nexclude = 'x'"));
+    site.feed("append", "files.pattern = ['*.csv', '*.txt']");
+    site.deliver("b.txt", B);
+    eventually(|| is_published("b.txt"));
+    server.kill().unwrap();
+    server.wait().unwrap();
+    assert!(!site.path("warehouse.db").exists());
+}

@@ -117,6 +117,24 @@ impl TargetTable<'_> {
         Ok(None)
     }
 
+    /// A database with no schemas has one table for all the schemas that the files' names choose.
+    fn refuse_if_series_share_the_table(&self, job: Job) -> Result<()> {
+        let template = job.contract.table_template();
+        let differs_only_by_schema = (template.schema.as_ref())
+            .is_some_and(|schema| schema.contains('{') && !template.name.contains(schema));
+        if differs_only_by_schema
+            && self.table.schema.is_none()
+            && job.contract.spec.table.is_whole_in_each_file()
+            && !self.context.lacks_other_tables()
+        {
+            return Err(self.refusal(
+                "would be one table for every schema, since this database has no schemas".to_owned(),
+                "put the part of the file's name in `name` under [table], and not in `schema`",
+            ));
+        }
+        Ok(())
+    }
+
     /// Refuses a plan that the table could not carry out, or that would harm another feed.
     pub(super) fn refuse_if_unsafe(&self, job: Job, plan: &Plan) -> Result<()> {
         if matches!(plan.scope, Scope::Loads(_)) && !plan.has_load_id {
@@ -128,19 +146,26 @@ impl TargetTable<'_> {
                 "add that column as a bigint, or use replace_by or upsert",
             ));
         }
+        self.refuse_if_series_share_the_table(job)?;
+        // Where a file's name chooses the table, only the table's record says whose it is.
+        let last_feed = self.made.as_ref().and_then(|made| made.feed.as_deref());
+        let has_chosen_it = |other: &Contract| {
+            other.table_template().name.contains('{') && last_feed == Some(other.name())
+        };
         let owns = |other: &&Contract| {
             let table = other.table_template();
             let located = self.context.destination.locate(&table);
             Some(other.name()) != job.record.queue.feed()
                 && (plan.scope == Scope::All
                     || matches!(other.spec.table.mode, Mode::Replace | Mode::History))
-                && located.is_ok_and(|table| table == self.table)
+                && (has_chosen_it(other) || located.is_ok_and(|table| table == self.table))
         };
         let similar = |other: &&Contract| {
             other
                 .table_template()
                 .name
                 .eq_ignore_ascii_case(&self.table.name)
+                || has_chosen_it(other)
         };
         match self
             .context

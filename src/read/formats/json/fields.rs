@@ -1,7 +1,7 @@
 //! Cuts a line of JSON into the fields at known paths.
 
-use std::collections::BTreeSet;
-use std::sync::Mutex;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Mutex, OnceLock};
 
 use indexmap::IndexMap;
 
@@ -29,6 +29,8 @@ pub(super) struct Node {
     /// That field is JSON, so a string keeps its quotes.
     pub is_json: bool,
     pub children: IndexMap<String, Node, foldhash::fast::RandomState>,
+    /// The place of each child, by its name in the form that ignores case and punctuation.
+    pub by_match_key: OnceLock<HashMap<String, usize>>,
 }
 
 impl Node {
@@ -47,10 +49,11 @@ impl Node {
             _ => self.children.get_index_of(name),
         };
         let loosely = || {
-            let key = match_key(name);
-            self.children
-                .keys()
-                .position(|known| match_key(known) == key)
+            let places = self.by_match_key.get_or_init(|| {
+                let names = self.children.keys().enumerate().rev();
+                names.map(|(place, known)| (match_key(known), place)).collect()
+            });
+            places.get(&match_key(name)).copied()
         };
         place
             .or_else(loosely)

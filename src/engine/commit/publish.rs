@@ -76,6 +76,29 @@ impl Findings {
             as_read: self.as_read.clone(),
         }
     }
+
+    /// Returns what the ledger is to record of the load. Call [`Self::set_published`] first.
+    pub fn to_published(
+        &self,
+        job: Job,
+        result: &ReadResult,
+        displaces: &[LoadId],
+        undo: Option<UndoRecord>,
+    ) -> PublishedLoad {
+        let spec = &job.contract.spec;
+        PublishedLoad {
+            reading: self.to_stored(job.record),
+            displaces: displaces.to_vec(),
+            supersedes: SupersedeScope::of(spec),
+            undo,
+            // An undo copy would keep the values that are now masked.
+            rollback_depth: if result.planned.masks_changed {
+                0
+            } else {
+                spec.table.rollback_depth
+            },
+        }
+    }
 }
 
 /// Returns a record that says only what the table's columns are now.
@@ -246,18 +269,7 @@ impl<'a> Publisher<'a> {
             }
         }
         self.ledger.save_contract(job.contract)?;
-        let published = PublishedLoad {
-            reading: found.to_stored(job.record),
-            displaces: displaces.to_vec(),
-            supersedes: SupersedeScope::of(&job.contract.spec),
-            undo,
-            // An undo copy would keep the values that are now masked.
-            rollback_depth: if result.planned.masks_changed {
-                0
-            } else {
-                job.contract.spec.table.rollback_depth
-            },
-        };
+        let published = found.to_published(job, result, displaces, undo);
         Ok(CommitRecord {
             change: Some(LedgerChange::Published(Box::new(published))),
             ..schema_record(result)

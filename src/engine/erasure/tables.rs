@@ -6,6 +6,7 @@ use crate::destination::{Change, Destination, ExistingTable, LOAD_ID, RowValues,
 use crate::engine::commit::undo_retention::UndoRetention;
 use crate::engine::commit::{Commit, Committer};
 use crate::engine::load::context::LoadContext;
+use crate::engine::loaded_tables::loaded_tables;
 use crate::engine::session::Session;
 use crate::ledger::{
     CommitRecord, ErasedRows, Ledger, LedgerChange, LoadRecord, Lock, Queue, UndoRecord,
@@ -59,14 +60,8 @@ impl<'a> TableEraser<'a> {
         for record in self.ledger.published_loads(queue)? {
             last_loads.insert(record.load.table.clone(), record);
         }
-        let mut names = BTreeMap::<_, (TableName, Vec<_>)>::new();
-        for name in self.ledger.loaded_tables()? {
-            let table = self.destination.locate(&TableName::parse(&name))?;
-            let (_, names) = names.entry(table.identity()).or_insert((table, Vec::new()));
-            names.push(name);
-        }
         let mut tables = Vec::new();
-        for (name, names) in names.into_values() {
+        for (name, names) in loaded_tables(self.ledger, self.destination)? {
             let Some(last) = names.iter().find_map(|it| last_loads.get(it)) else {
                 continue;
             };

@@ -94,7 +94,8 @@ impl LoadContext<'_> {
             })
     }
 
-    fn stream(&self, text: &str, rows: &mut dyn RowSink) -> Result<()> {
+    /// Runs a query with no time limit.
+    pub fn stream(&self, text: &str, rows: &mut dyn RowSink) -> Result<()> {
         let query = Query {
             with: &[],
             text,

@@ -157,7 +157,7 @@ impl<'a> LoadReader<'a> {
                            \"keep\" if it has only changes, or \"close\" if it has every key";
             result.warnings.push(warning.to_owned());
         }
-        rules.versions = (rules.versions + changes.added).saturating_sub(changes.deleted);
+        rules.versions = changes.versions_after(rules.versions);
         made.history = Some(rules);
         result.rows_to_write = changes.written;
         result.key_changes = Some(keys.changes.clone());

@@ -182,13 +182,6 @@ fn can_read_hidden_columns(
     record: &LoadRecord,
 ) -> Result<bool> {
     let contract = ledger.contract_of(record)?;
-    if !contract.spec.has_hidden_columns() {
-        return Ok(false);
-    }
-    for file in &record.arrived.files {
-        if !archive.contains(&file.sha256)? {
-            return Ok(false);
-        }
-    }
-    Ok(true)
+    Ok(contract.spec.has_hidden_columns()
+        && archive.first_missing(&record.arrived.files)?.is_none())
 }

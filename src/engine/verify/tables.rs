@@ -8,6 +8,7 @@ use crate::config::Contract;
 use crate::destination::{Destination, LOAD_ID};
 use crate::engine::commit::Committer;
 use crate::engine::load::context::LoadContext;
+use crate::engine::loaded_tables::loaded_tables;
 use crate::engine::session::Session;
 use crate::ledger::{Ledger, LoadRecord, Queue};
 use crate::model::decision::Mode;
@@ -47,24 +48,16 @@ impl<'a> TableChecker<'a> {
         queue: Option<&Queue>,
         findings: &mut Findings,
     ) -> Result<()> {
-        // The ledger may have several names for one table.
-        let mut tables = BTreeMap::<String, (TableName, Vec<String>)>::new();
-        for name in self.ledger.loaded_tables()? {
-            let table = self.destination.locate(&TableName::parse(&name))?;
-            let (_, names) = tables
-                .entry(table.identity())
-                .or_insert((table, Vec::new()));
-            names.push(name);
-        }
+        let mut tables = loaded_tables(self.ledger, self.destination)?;
         if let Some(queue) = queue {
             let records = self.ledger.published_loads(queue)?;
             let wanted: BTreeSet<_> = records
                 .into_iter()
                 .map(|record| record.load.table)
                 .collect();
-            tables.retain(|_, (_, names)| names.iter().any(|name| wanted.contains(name)));
+            tables.retain(|(_, names)| names.iter().any(|name| wanted.contains(name)));
         }
-        for (table, names) in tables.values() {
+        for (table, names) in &tables {
             let _lock = self.committer.lock_for_comparison(table)?;
             let records = self.ledger.published_in(names)?;
             if let (Some(last), Some(found)) = (records.last(), self.committer.out_of_step(table)?)

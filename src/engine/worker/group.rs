@@ -24,9 +24,7 @@ use crate::engine::load::plan::PlanOptions;
 use crate::engine::load::read_and_stage::{ReadResult, RowTarget};
 use crate::engine::load::unrelated_history::UnrelatedHistory;
 use crate::engine::session::Session;
-use crate::ledger::{
-    CommitRecord, Ledger, LedgerChange, LoadRecord, Lock, PublishedLoad, SupersedeScope,
-};
+use crate::ledger::{CommitRecord, Ledger, LedgerChange, LoadRecord, Lock, PublishedLoad};
 use crate::model::decision::{Decision, Mode};
 use crate::model::{
     Batch, Error, Load, Position, ReasonCode, Result, RowChanges, Sink, Status, TableName,
@@ -301,13 +299,7 @@ impl<'a> GroupPublisher<'a> {
             ..RowChanges::default()
         });
         found.set_published(context.runtime.now());
-        let published = PublishedLoad {
-            reading: found.to_stored(&record),
-            displaces: Vec::new(),
-            supersedes: SupersedeScope::of(&contract.spec),
-            undo,
-            rollback_depth: contract.spec.table.rollback_depth,
-        };
+        let published = found.to_published(job, &result, &[], undo);
         Ok((published, result))
     }
 

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use foldhash::HashSet;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
+use crate::engine::json_text::normalized_json;
 use crate::model::{Batch, Cell, Column, ColumnType, Error, Result, locked};
 use crate::read::StoredValues;
 use crate::read::partitions::Partitions;
@@ -80,15 +81,6 @@ pub struct Chunk {
     pub groups: HashSet<u128>,
 }
 
-/// Spells JSON in one way, since a database may reorder its keys and respace it.
-fn write_json(text: &str, out: &mut String) {
-    let sorted = serde_json::from_str(text).map(|mut value: serde_json::Value| {
-        value.sort_all_objects();
-        value.to_string()
-    });
-    out.push_str(sorted.as_deref().unwrap_or(text));
-}
-
 impl Chunk {
     #[inline]
     fn put_cell(&mut self, cell: Cell, kind: ColumnType, batch: &Batch) {
@@ -97,7 +89,7 @@ impl Chunk {
         }
         match cell {
             Cell::Text(span) if kind == ColumnType::Json => {
-                write_json(batch.str(span), &mut self.line)
+                self.line.push_str(&normalized_json(batch.str(span)))
             }
             _ => batch.write_cell(cell.normalized(), &mut self.line),
         }

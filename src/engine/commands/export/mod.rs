@@ -19,7 +19,7 @@ use crate::model::{Cause, Error, ErrorKind, KnownColumn, Result, TableName};
 use crate::net::Bucket;
 use crate::project::Runtime;
 use crate::project::storage::Storage;
-use crate::sql::{Query, RowSink};
+use crate::sql::RowSink;
 use crate::write::{FileType, OutputColumn, OutputStyle, TypeScanner};
 
 pub struct ExportOptions {
@@ -130,14 +130,7 @@ impl<'a> ExportQuery<'a> {
             row,
             consumer: None,
         };
-        let read = self.context.destination.run_query(
-            &Query {
-                with: &[],
-                text: &self.text,
-                timeout: None,
-            },
-            &mut sink,
-        );
+        let read = self.context.stream(&self.text, &mut sink);
         read.map_err(|error| match error.kind() {
             ErrorKind::Held => Error::config(error)
                 .at("the query cannot be run")

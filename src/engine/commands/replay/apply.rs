@@ -354,10 +354,7 @@ impl Replay<'_> {
             format!("the table no longer had its column {name}, so that is added again")
         }));
         outcome.checks.clone_from(&record.load.checks);
-        let mut findings = Findings {
-            load: record.load.clone(),
-            ..Findings::default()
-        };
+        let mut findings = Findings::new(record.load.clone());
         findings.take_from(&mut outcome);
         findings.effect = outcome.effect;
         // A rollback asks what the load replaced when it was published.

@@ -49,7 +49,7 @@ impl<'a> HistoryRollback<'a> {
         };
         let rebuilt = rebuild.remove(record)?;
         let changes = &rebuilt.changes;
-        rules.versions = (rules.versions + changes.added).saturating_sub(changes.deleted);
+        rules.versions = changes.versions_after(rules.versions);
         plan.deletes = changes.deleted > 0;
         let rows = changes.written;
         rebuilt.stage(self.context, &plan)?;

@@ -5,7 +5,7 @@ use bigdecimal::{BigDecimal, ToPrimitive};
 use crate::destination::{LOAD_ID, StoredColumn};
 use crate::engine::load::context::LoadContext;
 use crate::model::{ColumnType, Error, LoadId, Result, TableName};
-use crate::sql::{Query, RowSink, quote};
+use crate::sql::quote;
 
 pub struct NewType<'a> {
     pub table: &'a TableName,
@@ -54,26 +54,6 @@ impl NewType<'_> {
     }
 }
 
-struct Search<'a> {
-    change: &'a NewType<'a>,
-    changed: Option<String>,
-}
-
-impl RowSink for Search<'_> {
-    fn start(&mut self, _: Vec<(String, String)>) -> Result<()> {
-        Ok(())
-    }
-
-    fn row(&mut self, values: &[Option<&str>]) -> Result<()> {
-        if self.changed.is_none() {
-            self.changed = values[0]
-                .filter(|value| !self.change.keeps(value))
-                .map(str::to_owned);
-        }
-        Ok(())
-    }
-}
-
 /// Returns a stored value that the new type would round or could not hold. The rows of the load
 /// `except` are ignored.
 pub fn first_changed_value(
@@ -102,20 +82,19 @@ pub fn first_changed_value(
     let except = except.unwrap_or(-1);
     let text =
         format!("SELECT {column} FROM ({rows}) AS t WHERE COALESCE({LOAD_ID}, 0) <> {except}");
-    let mut search = Search {
-        change,
-        changed: None,
-    };
-    let query = Query {
-        with: &[],
-        text: &text,
-        timeout: None,
+    let mut changed = None;
+    let find_changed = |row: &[Option<&str>]| {
+        if changed.is_none() {
+            changed = row[0]
+                .filter(|value| !change.keeps(value))
+                .map(str::to_owned);
+        }
+        Ok(())
     };
     context
-        .destination
-        .run_query(&query, &mut search)
+        .for_each_row(&text, find_changed)
         .map_err(Error::failed)?;
-    Ok(search.changed)
+    Ok(changed)
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ pub struct ChangeSet {
     spool_size: u64,
     /// How many versions are written, and how many of those are new.
     pub written: u64,
-    pub added: u64,
+    added: u64,
     pub deleted: u64,
 }
 
@@ -32,6 +32,11 @@ impl ChangeSet {
             added: 0,
             deleted: 0,
         }
+    }
+
+    /// Returns how many versions a table has after these changes.
+    pub fn versions_after(&self, versions_before: u64) -> u64 {
+        (versions_before + self.added).saturating_sub(self.deleted)
     }
 
     /// Adds what turns one key's `stored` versions into the `wanted` ones. Both are oldest first.

@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 use super::one_key::{Row, Version};
 use super::timeline::Moment;
 use crate::destination::Plan;
+use crate::engine::json_text::normalized_json;
 use crate::ledger::HistoryTable;
 use crate::model::{Batch, Cell, ColumnType, Error, Result, locked};
 use crate::read::partitions::Partitions;
@@ -175,7 +176,10 @@ impl Spool {
         for (index, (&cell, &(role, kind))) in cells.iter().zip(&self.columns).enumerate() {
             let hashed = &mut chunk.hashed[role as usize];
             match cell {
-                Cell::Text(span) if kind == ColumnType::Json => write_json(batch.str(span), hashed),
+                Cell::Text(span) if kind == ColumnType::Json => {
+                    hashed.extend_from_slice(normalized_json(batch.str(span)).as_bytes());
+                    hashed.push(0);
+                }
                 _ => batch.write_key(cell, hashed),
             }
             if cell != Cell::Null {
@@ -226,16 +230,6 @@ impl Spool {
         let taken = Err(Error::failed("the rows have been taken"));
         std::mem::replace(&mut locked(&self.state), taken)
     }
-}
-
-/// Appends JSON in one spelling, since a database may reorder its keys and respace it.
-fn write_json(text: &str, out: &mut Vec<u8>) {
-    let sorted = serde_json::from_str(text).map(|mut value: serde_json::Value| {
-        value.sort_all_objects();
-        value.to_string()
-    });
-    out.extend_from_slice(sorted.as_deref().unwrap_or(text).as_bytes());
-    out.push(0);
 }
 
 impl Spooled {

@@ -2,7 +2,8 @@
 
 use super::environment::claim_ledger;
 use super::load::context::LoadContext;
-use super::load::history::{History, PredictedHistory};
+use super::load::history::History;
+use super::load::predicted_history::PredictedHistory;
 use super::verify::Verifier;
 use crate::archive::Archive;
 use crate::destination::{Access, Address, Destination};

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::archive::Archive;
 use crate::config::{Contract, Pattern, TimeFilter};
@@ -10,6 +10,7 @@ use crate::engine::intake::Intake;
 use crate::engine::intake::archiving::archive_file;
 use crate::engine::intake::candidates::{Candidate, new_candidate};
 use crate::engine::intake::delivery_records::DeliveryRecords;
+use crate::engine::intake::file_opener::open_piped;
 use crate::engine::intake::given_files::feed_batch;
 use crate::engine::intake::inferred_contracts::inferred_batches;
 use crate::engine::load::plan::TargetTable;
@@ -345,15 +346,6 @@ impl<'a> FileLoader<'a> {
         }
         report.loads.sort_by_key(|load| load.id);
         report
-    }
-}
-
-/// Opens standard input or a named pipe.
-pub fn open_piped(file: &ListedFile) -> Result<Box<dyn Read>> {
-    if file.native_path == Path::new(STDIN) {
-        Ok(Box::new(std::io::stdin()))
-    } else {
-        Ok(Box::new(fs_err::File::open(&file.native_path)?))
     }
 }
 

@@ -1,13 +1,12 @@
 //! `validate`: says what a load would do. It writes nothing.
 
-use std::collections::HashMap;
-use std::io::{Read, Seek};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::load::{Batch, LoadOptions, open_piped};
-use crate::archive::Archive;
+use super::load::{Batch, LoadOptions};
 use crate::config::Contract;
 use crate::engine::intake::candidates::Candidate;
+use crate::engine::intake::file_opener::FileOpener;
 use crate::engine::intake::given_files::feed_batch;
 use crate::engine::intake::inferred_contracts::inferred_batches;
 use crate::engine::intake::readiness::new_record;
@@ -24,63 +23,6 @@ use crate::project::Runtime;
 use crate::project::storage::Storage;
 use crate::read::{Open, lint_values};
 use crate::source::FolderSource;
-
-/// Opens the files that the user named, as often as a reading needs. A pipe can be read only once,
-/// so it is copied to a temporary file first.
-pub struct GivenFiles {
-    paths: HashMap<String, PathBuf>,
-    _copies: Vec<tempfile::TempPath>,
-}
-
-impl GivenFiles {
-    pub fn new(candidate: &mut Candidate) -> Result<Self> {
-        let mut paths = HashMap::new();
-        let mut copies = Vec::new();
-        for (file, _) in &mut candidate.files {
-            if file.is_piped() {
-                let mut copy = tempfile::NamedTempFile::new()?;
-                std::io::copy(&mut open_piped(file)?, &mut copy)?;
-                file.size = copy.stream_position()?;
-                file.native_path = copy.path().to_owned();
-                copies.push(copy.into_temp_path());
-            }
-            paths.insert(file.path.clone(), file.native_path.clone());
-        }
-        Ok(Self {
-            paths,
-            _copies: copies,
-        })
-    }
-
-    pub fn open(&self, file: &DeliveredFile) -> Result<Box<dyn Read + Send>> {
-        Ok(Box::new(fs_err::File::open(&self.paths[&file.path])?))
-    }
-
-    /// A given file has no hash yet. The earlier ones that it is compared with have one, and are in
-    /// the archive.
-    pub fn open_or_archived(
-        &self,
-        file: &DeliveredFile,
-        archive: &Archive,
-    ) -> Result<Box<dyn Read + Send>> {
-        if file.sha256.is_empty() {
-            self.open(file)
-        } else {
-            archive.open(&file.sha256)
-        }
-    }
-}
-
-impl Candidate {
-    /// Returns the delivery as it would be recorded, but with empty hashes.
-    pub fn unhashed(&self) -> Arrived {
-        let empty_hash = |(file, _): &(crate::source::ListedFile, _)| ContentHash {
-            sha256: String::new(),
-            size: file.size,
-        };
-        self.arrived(self.files.iter().map(empty_hash).collect())
-    }
-}
 
 /// Reads files as `load` would. The feed may be the path of a contract, and then no
 /// database is opened.
@@ -139,7 +81,7 @@ pub fn predict_candidate(
     prepare: impl FnOnce(&mut Arrived),
 ) -> Result<Load> {
     let archive = Storage::new(session.runtime).archive()?;
-    let given = GivenFiles::new(&mut candidate)?;
+    let given = FileOpener::new(&mut candidate)?;
     let mut arrived = Arrived {
         marker: candidate.marker_text(contract, &FolderSource::new(PathBuf::new()))?,
         ..candidate.unhashed()

@@ -6,6 +6,7 @@ pub mod archiving;
 pub mod candidates;
 pub mod copy_repair;
 pub mod delivery_records;
+pub mod file_opener;
 mod finished_mail;
 pub mod given_files;
 pub mod inferred_contracts;

@@ -6,12 +6,12 @@
 use super::checks::CheckRunner;
 use super::context::LoadContext;
 use super::decide::decide_on;
-use super::grown_file::{Unpacked, unpack};
 use super::job::Job;
 use super::objections;
 use super::objections::Purpose;
 use super::plan::PlanOptions;
 use super::read_and_stage::{LoadReader, ReadResult, RowTarget};
+use super::unpack::{Unpacked, unpack};
 use crate::config::Contract;
 use crate::destination::{Plan, Scope};
 use crate::ledger::LoadRecord;

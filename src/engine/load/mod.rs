@@ -11,11 +11,13 @@ pub mod job;
 pub mod objections;
 pub mod past_load;
 pub mod plan;
+pub mod predicted_history;
 pub mod queue;
 pub mod read_and_stage;
 pub mod references;
+pub mod unpack;
+pub mod unrelated_history;
+pub mod versions;
 
 #[cfg(test)]
 mod tests;
-pub mod unrelated_history;
-pub mod versions;

@@ -12,10 +12,10 @@ use self::compare::{Comparer, output_columns};
 use self::sides::Sides;
 use self::spool::{Layout, Side};
 use super::load::LoadOptions;
-use super::validate::GivenFiles;
 use crate::config::{Contract, ContractSpec, VALID_FROM, VALID_TO};
 use crate::destination::{LOAD_ID, Scope};
 use crate::engine::intake::candidates::Candidate;
+use crate::engine::intake::file_opener::FileOpener;
 use crate::engine::intake::given_files::feed_batch;
 use crate::engine::intake::readiness::new_record;
 use crate::engine::intake::renamed_feed::queue_of;
@@ -135,7 +135,7 @@ pub fn diff_candidate(
     let session = ReadOnlySession::rehearsal(runtime)?;
     let archive = Storage::new(runtime).archive()?;
     let queue = queue_of(runtime, contract, session.ledger.as_ref(), &archive)?;
-    let given = GivenFiles::new(&mut candidate)?;
+    let given = FileOpener::new(&mut candidate)?;
     let arrived = Arrived {
         again: true,
         ..candidate.unhashed()

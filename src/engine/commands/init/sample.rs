@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::pattern::pattern_for;
 use crate::config::layout_files::{ImportedLayout, read_section};
 use crate::engine::commands::load::LoadOptions;
-use crate::engine::commands::validate::GivenFiles;
+use crate::engine::intake::file_opener::FileOpener;
 use crate::engine::intake::inferred_contracts::inferred_batches;
 use crate::engine::intake::readiness::new_record;
 use crate::engine::load::job::Job;
@@ -136,7 +136,7 @@ pub fn read_sample(runtime: &Runtime, path: &Path, options: &LoadOptions) -> Res
         .map(|section| read_section(section))
         .transpose()?
         .unwrap_or_default();
-    let given = GivenFiles::new(candidate)?;
+    let given = FileOpener::new(candidate)?;
     let contract = &mut batch.contract;
     // Read it as a feed would: one sheet, and any member of an archive.
     if options

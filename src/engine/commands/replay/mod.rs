@@ -1,13 +1,14 @@
 //! `replay`: rebuilds a feed's tables from the archive under today's contract, atomically.
 
 pub mod apply;
+mod rehearsal;
 pub mod with_consumers;
+mod without;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::config::Contract;
 use crate::destination::{Change, Plan};
-use crate::engine::commands::rollback::consumers_warning;
 use crate::engine::commands::with_queue_lock;
 use crate::engine::commit::{Committer, TableLock};
 use crate::engine::intake::renamed_feed::{FeedRenamer, queue_of};
@@ -15,11 +16,12 @@ use crate::engine::load::versions::timeline;
 use crate::engine::operator_decision::OperatorDecision;
 use crate::engine::processes::{local_processes_after, run_processes};
 use crate::engine::session::{ReadOnlySession, Session};
-use crate::ledger::AsRead;
-use crate::ledger::{CommitRecord, Ledger, LedgerChange, LoadRecord, Lock, Queue, Replayed};
+use crate::ledger::{
+    AsRead, CommitRecord, Ledger, LedgerChange, LoadRecord, Lock, Queue, Replayed,
+};
 use crate::model::decision::Mode;
 use crate::model::wording::{count, list};
-use crate::model::{Error, Load, LoadId, ReasonCode, Report, Result, Status, TableName};
+use crate::model::{Error, Load, LoadId, Report, Result, TableName};
 use crate::project::Runtime;
 
 /// Options of [`Project::replay`](crate::Project::replay).
@@ -244,84 +246,6 @@ impl Replay<'_> {
         Ok(())
     }
 
-    /// Marks the loads in `without` as rolled back, and returns the others.
-    fn withdraw(
-        &mut self,
-        published: &[LoadRecord],
-        options: &ReplayOptions,
-    ) -> Result<Vec<LoadRecord>> {
-        let mut kept = published.to_vec();
-        let Some((ids, decision)) = &options.without else {
-            return Ok(kept);
-        };
-        for id in BTreeSet::from_iter(ids) {
-            let Some(mut record) = kept.extract_if(.., |it| it.id() == *id).next() else {
-                let message = format!(
-                    "load {id} is not a published load of {}",
-                    self.contract.name()
-                );
-                return Err(Error::config(message));
-            };
-            decision.apply(&mut record.load, Status::RolledBack, self.session.runtime);
-            self.ledger_changes.withdrawn.push(record);
-            // What it replaced is now replaced by whatever replaced it.
-            let successor = self
-                .displacements
-                .iter()
-                .find(|(old, _)| old == id)
-                .map(|it| it.1);
-            let replaced: Vec<_> = self
-                .displacements
-                .extract_if(.., |(_, by)| by == id)
-                .collect();
-            let inherited = replaced
-                .iter()
-                .filter_map(|(old, _)| Some((*old, successor?)));
-            self.displacements.extend(inherited.clone());
-            self.ledger_changes.displacements.extend(inherited);
-        }
-        self.ledger_changes
-            .displacements
-            .retain(|(_, by)| !ids.contains(by));
-        Ok(kept)
-    }
-
-    /// Returns the loads that are left out, each with a warning if a process has used it.
-    fn withdrawn_loads(&self) -> Result<Vec<Load>> {
-        let with_warning = |record: &LoadRecord| {
-            Ok(Load {
-                warnings: Vec::from_iter(consumers_warning(&self.session.ledger, record.id())?),
-                ..record.load.clone()
-            })
-        };
-        self.ledger_changes
-            .withdrawn
-            .iter()
-            .map(with_warning)
-            .collect()
-    }
-
-    /// Fails if a load that is left out has rows in a table that no other file rebuilds.
-    fn check_withdrawn_tables(&self) -> Result<()> {
-        for LoadRecord { load, .. } in &self.ledger_changes.withdrawn {
-            let table = self
-                .session
-                .destination
-                .locate(&TableName::parse(&load.table))?;
-            if self.steps.iter().all(|step| step.table != table) {
-                let message = format!("no other file of this replay goes into {table}");
-                return Err(Error::config(message)
-                    .with_hint("`loadgate rollback` undoes a table's loads, the last one first"));
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns whether the replay takes loads out of the project's own tables.
-    fn leaves_loads_out(&self) -> bool {
-        !self.session.runtime.is_rehearsal() && !self.ledger_changes.withdrawn.is_empty()
-    }
-
     fn mode(&self) -> Mode {
         self.contract.spec.table.mode
     }
@@ -392,78 +316,6 @@ impl Replay<'_> {
             let places: HashMap<_, _> = ordered.iter().map(LoadRecord::id).zip(0..).collect();
             self.steps.retain(|it| places.contains_key(&it.original_id));
             self.steps.sort_by_key(|it| places[&it.original_id]);
-        }
-        Ok(())
-    }
-
-    /// For a rehearsal: gives each load an id in this destination's ledger, which may differ from
-    /// its original id. `own` is what this ledger has published, and `published` what the project's
-    /// has.
-    fn assign_ids(&mut self, own: &[LoadRecord], published: &[LoadRecord]) -> Result<()> {
-        let Session {
-            ledger, runtime, ..
-        } = self.session;
-        let identity = |record: &LoadRecord| {
-            (
-                record.load.sha256.clone(),
-                record.load.file.clone(),
-                record.received_at(),
-            )
-        };
-        let mut unmatched = HashMap::<_, Vec<&LoadRecord>>::new();
-        for record in own.iter().rev() {
-            unmatched.entry(identity(record)).or_default().push(record);
-        }
-        // Maps each load's original id to its id in this ledger.
-        let mut ids = HashMap::new();
-        for record in published {
-            if let Some(same) = unmatched.get_mut(&identity(record)).and_then(Vec::pop) {
-                ids.insert(record.id(), same.id());
-            }
-        }
-        for mut extra in unmatched.into_values().flatten().cloned() {
-            let decision = OperatorDecision {
-                by: "a replay".to_owned(),
-                reason: None,
-            };
-            decision.apply(&mut extra.load, Status::RolledBack, runtime);
-            self.ledger_changes.withdrawn.push(extra);
-        }
-        for ReplayStep {
-            record,
-            original_id,
-            ..
-        } in &mut self.steps
-        {
-            record.contract.clone_from(&self.contract.hash);
-            match ids.get(original_id) {
-                Some(&id) => record.load.id = Some(id),
-                None => {
-                    // The id of the load that replaced it belongs to another ledger.
-                    record.load.replaced_by = None;
-                    ledger.insert_load(record)?;
-                    self.ledger_changes.adopted.push(record.clone());
-                    // The load needs its id now, but must not count as published unless the replay
-                    // commits.
-                    if !self.session.destination.capabilities().shares_transaction() {
-                        let mut waiting = record.clone();
-                        waiting.load.set_unpublished(
-                            Status::Skipped,
-                            ReasonCode::Superseded,
-                            "superseded: its replay has not ended",
-                        );
-                        ledger.set_status(&waiting, runtime.now())?;
-                    }
-                    ids.insert(*original_id, record.id());
-                }
-            }
-        }
-        if runtime.is_rehearsal() {
-            for (old, new) in &self.displacements {
-                if let (Some(&old), Some(&new)) = (ids.get(old), ids.get(new)) {
-                    self.ledger_changes.displacements.push((old, new));
-                }
-            }
         }
         Ok(())
     }

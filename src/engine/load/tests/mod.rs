@@ -12,10 +12,10 @@ use tempfile::TempDir;
 
 use super::context::LoadContext;
 use super::evaluate::Evaluator;
-use super::history::PredictedHistory;
 use super::job::Job;
 use super::objections::Purpose;
 use super::past_load::PastLoad;
+use super::predicted_history::PredictedHistory;
 use crate::config::Contract;
 use crate::engine::session::ReadOnlySession;
 use crate::ledger::{Arrived, LoadRecord, Queue};

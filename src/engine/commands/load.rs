@@ -23,7 +23,7 @@ use crate::model::{ContentHash, Error, Report, Result, Status};
 use crate::project::Runtime;
 use crate::source::{FolderSource, ListedFile, ReadOutcome, Source};
 
-/// The path that stands for standard input.
+/// The path that stands for standard input or, where a command writes, for standard output.
 pub const STDIN: &str = "-";
 
 /// Options of [`Project::load`](crate::Project::load).
@@ -97,7 +97,7 @@ impl LoadOptions {
 type ArchivedFiles = HashMap<PathBuf, ContentHash>;
 
 /// Files that go through one queue under one contract.
-pub struct Batch {
+pub struct FileBatch {
     pub queue: Queue,
     pub contract: Contract,
     pub candidates: Vec<Candidate>,
@@ -133,7 +133,11 @@ pub fn load(runtime: &Runtime, paths: &[PathBuf], options: &LoadOptions) -> Resu
 }
 
 /// Archives, records and loads each batch. An error stops only its own batch.
-pub(super) fn load_batches(session: &Session, batches: &[Batch], options: &LoadOptions) -> Report {
+pub(super) fn load_batches(
+    session: &Session,
+    batches: &[FileBatch],
+    options: &LoadOptions,
+) -> Report {
     let loader = FileLoader::new(session);
     let mut report = Report::default();
     let mut archived = ArchivedFiles::new();
@@ -227,7 +231,7 @@ impl<'a> FileLoader<'a> {
 
     fn load_batch(
         &self,
-        batch: &Batch,
+        batch: &FileBatch,
         options: &LoadOptions,
         archived: &mut ArchivedFiles,
         report: &mut Report,
@@ -351,7 +355,7 @@ impl<'a> FileLoader<'a> {
 
 /// Stops a load with no contract from writing to a feed's table, or without `--mode` to a table
 /// that loadgate did not make. If the table is gone, its earlier loads are marked as replaced.
-fn prepare_target_table(session: &Session, batch: &Batch, options: &LoadOptions) -> Result<()> {
+fn prepare_target_table(session: &Session, batch: &FileBatch, options: &LoadOptions) -> Result<()> {
     if batch.queue.feed().is_some() {
         return Ok(());
     }

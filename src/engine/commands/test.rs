@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::approve::{discard_open_load, try_approving};
-use super::load::{Batch, LoadOptions, load_batches};
+use super::load::{FileBatch, LoadOptions, load_batches};
 use super::rollback::{RollbackOptions, undo_load};
 use crate::config::{CheckKind, Contract};
 use crate::engine::intake::given_files::feed_batch;
@@ -76,7 +76,7 @@ pub fn test_contract(
             feed_batch(&trial, contract, &options.paths, &LoadOptions::default())?.candidates;
         candidates.sort_by_cached_key(|it| (it.unhashed().file_date.at, it.path().to_owned()));
         for candidate in player.choose(candidates, options.last) {
-            player.play_given(Batch {
+            player.play_given(FileBatch {
                 queue: player.queue.clone(),
                 contract: contract.clone(),
                 candidates: vec![candidate],
@@ -184,13 +184,13 @@ impl Player<'_> {
         Ok(table)
     }
 
-    fn play_given(&mut self, batch: Batch) -> Result<()> {
+    fn play_given(&mut self, batch: FileBatch) -> Result<()> {
         let path = batch.candidates[0].path().to_owned();
         self.claim_table(&batch.candidates[0].unhashed().facts)?;
         let mut report = load_batches(self.session, &[batch], &LoadOptions::default());
         report.errors.pop().map_or(Ok(()), Err)?;
         for mut load in report.loads {
-            self.settle(&load, None)?;
+            self.end_as_before(&load, None)?;
             let name = path.rsplit('/').next().unwrap_or(&path);
             if !self
                 .contract
@@ -260,14 +260,14 @@ impl Player<'_> {
             &mut report,
         )?;
         for load in report.loads {
-            self.settle(&load, Some(past.load.status))?;
+            self.end_as_before(&load, Some(past.load.status))?;
             self.add(load, Some(&past.load));
         }
         Ok(())
     }
 
     /// Ends a load as it ended then, so that the next file is compared with the same one as then.
-    fn settle(&self, load: &Load, then: Option<Status>) -> Result<()> {
+    fn end_as_before(&self, load: &Load, then: Option<Status>) -> Result<()> {
         let (session, id) = (self.session, load.id.unwrap_or(0));
         let mut status = load.status;
         let lock = session.ledger.lock_queue(&self.queue)?;

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::load::{Batch, LoadOptions};
+use super::load::{FileBatch, LoadOptions};
 use crate::config::Contract;
 use crate::engine::intake::candidates::Candidate;
 use crate::engine::intake::file_opener::FileOpener;
@@ -46,7 +46,7 @@ pub fn validate(runtime: &Runtime, paths: &[PathBuf], options: &LoadOptions) -> 
     let session = session.map_err(|error| runtime.masked(error))?;
     let mut report = Report::default();
     let archive = Storage::new(runtime).archive()?;
-    for Batch {
+    for FileBatch {
         mut queue,
         contract,
         candidates,

@@ -1,4 +1,4 @@
-//! Notices that a table and a ledger that is apart from it have different pasts.
+//! Notices that a table does not match its ledger, where the ledger is in another database.
 //!
 //! Both remember the table's last commit. They disagree after one of them is restored without the
 //! other, or after another ledger has loaded the table. Rows would then be doubled or missed.
@@ -43,7 +43,7 @@ impl Succession {
 }
 
 impl Committer<'_> {
-    /// Compares the last commits of a table that is locked. One that is gone has no past.
+    /// Compares the last commits of a table that is locked. A table that is gone is never out of step.
     pub fn out_of_step(&self, table: &TableName) -> Result<Option<OutOfStep>> {
         let capabilities = self.destination.capabilities();
         if capabilities.transactions != Transactions::Own {

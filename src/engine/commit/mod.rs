@@ -39,8 +39,9 @@ fn table_lock_name(table: &TableName) -> String {
     format!("table:{}", table.identity())
 }
 
-/// Returns the name under which a commit is remembered as its table's last, if it is.
-fn last_of(lock_name: &str, record: &CommitRecord) -> Option<String> {
+/// Returns the name under which a commit is remembered as its table's last, or `None` if this kind
+/// of commit is not remembered.
+fn last_commit_name(lock_name: &str, record: &CommitRecord) -> Option<String> {
     (Succession::of(record) != Succession::Apart).then(|| lock_name.to_owned())
 }
 
@@ -186,7 +187,7 @@ impl<'a> Committer<'a> {
         mut separate: SeparateCommit,
         record: CommitRecord,
     ) -> Result<Vec<LoadId>> {
-        separate.token.last_of = last_of(&lock.name, &record);
+        separate.token.last_of = last_commit_name(&lock.name, &record);
         let token = separate.token.clone();
         let intent = Intent {
             token_details: token.details.clone(),
@@ -265,7 +266,7 @@ impl<'a> Committer<'a> {
         let token = CommitToken {
             id,
             details: intent.token_details,
-            last_of: last_of(lock_name, &record),
+            last_of: last_commit_name(lock_name, &record),
         };
         let id = &token.id;
         let applied = self

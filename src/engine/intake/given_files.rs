@@ -8,7 +8,7 @@ use super::inferred_contracts::is_included_by_default;
 use super::schema_ini::SchemaIniFiles;
 use crate::config::layout_files::SchemaIni;
 use crate::config::{Contract, Pattern, TotalsLocation};
-use crate::engine::commands::load::{Batch, LoadOptions, STDIN, unmatched_name};
+use crate::engine::commands::load::{FileBatch, LoadOptions, STDIN, unmatched_name};
 use crate::ledger::Queue;
 use crate::model::{Error, Result};
 use crate::project::Runtime;
@@ -22,7 +22,7 @@ pub fn feed_batch(
     contract: &Contract,
     paths: &[PathBuf],
     options: &LoadOptions,
-) -> Result<Batch> {
+) -> Result<FileBatch> {
     let files = &contract.spec.files;
     let source_folder = Storage::new(runtime)
         .source_folder(files.source.as_deref())
@@ -87,7 +87,7 @@ pub fn feed_batch(
     };
     let mut candidates = with_markers(files, candidates, &neighbours);
     schemas.attach_sections(&mut candidates);
-    Ok(Batch {
+    Ok(FileBatch {
         queue: Queue::of_feed(contract.name()),
         contract: contract.clone(),
         candidates,

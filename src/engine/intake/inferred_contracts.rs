@@ -12,7 +12,7 @@ use super::given_files::select_files;
 use super::schema_ini::SchemaIniFiles;
 use crate::config::{Contract, LikeColumn, Pattern};
 use crate::engine::commands::init::sample::read_sample;
-use crate::engine::commands::load::{Batch, LoadOptions};
+use crate::engine::commands::load::{FileBatch, LoadOptions};
 use crate::ledger::Queue;
 use crate::model::decision::Mode;
 use crate::model::{DeliveredFile, Error, KnownColumn, ParsedName, Result, TableName, snake_case};
@@ -216,7 +216,7 @@ pub fn inferred_batches(
     runtime: &Runtime,
     paths: &[PathBuf],
     options: &LoadOptions,
-) -> Result<Vec<Batch>> {
+) -> Result<Vec<FileBatch>> {
     let options = &with_like(runtime, options)?;
     let mut tables = IndexMap::<_, Vec<_>>::new();
     let mut schemas = SchemaIniFiles::default();
@@ -263,7 +263,7 @@ pub fn inferred_batches(
             }
         }
         schemas.attach_sections(&mut candidates);
-        Ok(Batch {
+        Ok(FileBatch {
             queue: Queue::of_table(&contract.table_template()),
             contract,
             candidates,

@@ -1,5 +1,5 @@
-//! Notices that a contract's file has been renamed, so that the feed keeps its history and loads
-//! nothing twice.
+//! Notices that the file of a contract or of a process has been renamed, so that it keeps its
+//! history and nothing is loaded or consumed twice.
 
 use crate::archive::Archive;
 use crate::config::Contract;

@@ -276,10 +276,10 @@ impl Evaluation<'_> {
     }
 
     /// Reads every row, and runs the checks.
-    pub fn read(&mut self, route: RowTarget) -> Result<ReadResult> {
+    pub fn read(&mut self, row_target: RowTarget) -> Result<ReadResult> {
         match &self.checks {
-            Some(checks) => checks.read_and_check(&mut self.reader, route),
-            None => self.reader.read(route),
+            Some(checks) => checks.read_and_check(&mut self.reader, row_target),
+            None => self.reader.read(row_target),
         }
     }
 }

@@ -114,13 +114,13 @@ impl<'a> LoadReader<'a> {
         self.target.plan_load(self.job, &self.reader, self.options)
     }
 
-    pub fn read(&mut self, route: RowTarget) -> Result<ReadResult> {
-        let result = self.read_with_hook(route, |_| None)?;
-        self.finish(result, route)
+    pub fn read(&mut self, row_target: RowTarget) -> Result<ReadResult> {
+        let result = self.read_with_hook(row_target, |_| None)?;
+        self.finish(result, row_target)
     }
 
     /// Follows [`Self::read_with_hook`]. For a history it works out the versions, and stages them.
-    pub fn finish(&mut self, mut result: ReadResult, route: RowTarget) -> Result<ReadResult> {
+    pub fn finish(&mut self, mut result: ReadResult, row_target: RowTarget) -> Result<ReadResult> {
         let PlanResult {
             plan,
             made,
@@ -161,7 +161,7 @@ impl<'a> LoadReader<'a> {
         made.history = Some(rules);
         result.rows_to_write = changes.written;
         result.key_changes = Some(keys.changes.clone());
-        if route == RowTarget::Stage {
+        if row_target == RowTarget::Stage {
             rebuilt.stage(self.context, plan)?;
         }
         Ok(result)
@@ -193,7 +193,7 @@ impl<'a> LoadReader<'a> {
     /// that is to see its batches.
     pub fn read_with_hook(
         &mut self,
-        route: RowTarget,
+        row_target: RowTarget,
         mut make_hook: impl FnMut(&[Column]) -> Option<BatchHook>,
     ) -> Result<ReadResult> {
         let destination = self.context.destination;
@@ -206,7 +206,7 @@ impl<'a> LoadReader<'a> {
             let offered = self.reader.columns();
             let columns = file_plan.read_columns();
             let mut batches = Vec::new();
-            let (mut sink, effect): (Box<dyn Sink>, _) = match route {
+            let (mut sink, effect): (Box<dyn Sink>, _) = match row_target {
                 RowTarget::Nowhere => (Box::new(()), None),
                 RowTarget::Memory => (Box::new(&mut batches), None),
                 RowTarget::Stage if self.spool.is_some() && !self.stages_file_rows => {
@@ -220,7 +220,7 @@ impl<'a> LoadReader<'a> {
             let mut rejected = 0;
             let mut on_reject = |_: &Reject| {
                 rejected += 1;
-                if route == RowTarget::Table && !spec.rejects.max.allows(rejected, u64::MAX) {
+                if row_target == RowTarget::Table && !spec.rejects.max.allows(rejected, u64::MAX) {
                     return Err(give_up());
                 }
                 Ok(())
@@ -236,7 +236,7 @@ impl<'a> LoadReader<'a> {
             drop(sink);
             let summary = match passed {
                 Some(summary) => summary,
-                None if route == RowTarget::Table => return Err(give_up()),
+                None if row_target == RowTarget::Table => return Err(give_up()),
                 None => continue,
             };
             planned.plan.deletes &= summary.deletions > 0;

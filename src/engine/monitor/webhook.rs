@@ -60,7 +60,7 @@ impl WebhookRequest {
     }
 }
 
-/// A chat message with the alert's own fields beside its.
+/// One JSON object that has the fields of both a chat message and its alert.
 #[derive(Serialize)]
 struct WithAlert {
     #[serde(flatten)]

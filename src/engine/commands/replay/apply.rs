@@ -105,8 +105,8 @@ impl Replay<'_> {
         })
     }
 
-    /// Creates a copy of the table to apply the steps to, if no transaction can hide them from
-    /// readers.
+    /// Creates a copy of the table to apply the steps to, unless they can all share the ledger's
+    /// transaction.
     fn start_draft(
         &self,
         step: &ReplayStep,

@@ -58,15 +58,15 @@ struct Replay<'a> {
     contract_changed: bool,
     /// The changes to the ledger that are written when the replay commits.
     ledger_changes: Replayed,
-    /// Where the destination has no transactions: the working table that the loads go to, and that
-    /// then takes the place of the feed's table.
+    /// Where the destination does not share the ledger's transaction: the working table that the
+    /// loads go to, and that then takes the place of the feed's table.
     draft: Option<TableName>,
     /// The tables that earlier files of this replay have been committed to.
     started_tables: HashSet<TableName>,
 }
 
-/// Rebuilds the feed's tables, or `only` one of them. With `processes`, it also runs the feed's
-/// consumers after each file, and at the end the other processes that follow the feed.
+/// Rebuilds the feed's tables, or the one that `options` names. With `processes`, it also runs the
+/// feed's consumers after each file, and at the end the other processes that follow the feed.
 pub fn replay(runtime: &Runtime, feed: &str, options: &ReplayOptions) -> Result<Report> {
     let contract = runtime.config.contract(feed)?;
     let runs_consumers = options.processes && contract.spec.is_consumed();

@@ -100,7 +100,7 @@ impl<'a> CheckRunner<'a> {
     pub fn read_and_check(
         &self,
         load_reader: &mut LoadReader,
-        route: RowTarget,
+        row_target: RowTarget,
     ) -> Result<ReadResult> {
         let mut collectors = Arc::default();
         load_reader.stages_file_rows = self.has_queries();
@@ -109,7 +109,7 @@ impl<'a> CheckRunner<'a> {
             let read_context = &self.context.runtime.read_context;
             group_totals::of_previous_load(previous, measures, read_context, self.job.open)
         });
-        let mut result = load_reader.read_with_hook(route, |columns| {
+        let mut result = load_reader.read_with_hook(row_target, |columns| {
             collectors = Arc::new(self.collectors(columns));
             batch_hook(collectors.clone())
         })?;
@@ -174,7 +174,7 @@ impl<'a> CheckRunner<'a> {
             }
         }
         queries.finish()?;
-        load_reader.finish(result, route)
+        load_reader.finish(result, row_target)
     }
 
     /// Returns, for each check, its measure if it compares with the previous load.

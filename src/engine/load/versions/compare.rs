@@ -1,7 +1,7 @@
 //! Applies a window's files to the table's versions, key by key, and collects the difference.
 
 use super::change_set::ChangeSet;
-use super::inputs::TextRows;
+use super::inputs::TextSpooler;
 use super::one_key::{KeyCounts, Versions};
 use super::spool::{Entry, Origin, Spool, Spooled};
 use super::timeline::{Start, Window};
@@ -35,7 +35,7 @@ impl Rebuild<'_> {
         &self,
         window: &Window,
         own: Option<LoadId>,
-        rows: &mut TextRows,
+        rows: &mut TextSpooler,
     ) -> Result<Vec<Option<usize>>> {
         let mut file_of_pass = vec![None];
         for (index, (_, record)) in window.files.iter().enumerate() {
@@ -85,7 +85,7 @@ impl Rebuild<'_> {
         spool: &Spool,
         own: Option<LoadId>,
     ) -> Result<Rebuilt> {
-        let mut rows = TextRows::new(spool, self.plan);
+        let mut rows = TextSpooler::new(spool, self.plan);
         let file_of_pass = self.add_files(window, own, &mut rows)?;
         if window.from != Start::Nothing && !self.plan.create && self.plan.scope != Scope::All {
             rows.add_table(self.context, window)?;

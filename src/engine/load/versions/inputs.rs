@@ -13,7 +13,7 @@ use crate::read::{Open, StoredValues};
 use crate::sql::quote;
 
 /// Spools rows that are given as text, and may have been written under other types.
-pub struct TextRows<'a> {
+pub struct TextSpooler<'a> {
     spool: &'a Spool,
     plan: &'a Plan,
     parsers: StoredValues,
@@ -22,7 +22,7 @@ pub struct TextRows<'a> {
     chunk: Chunk,
 }
 
-impl<'a> TextRows<'a> {
+impl<'a> TextSpooler<'a> {
     pub fn new(spool: &'a Spool, plan: &'a Plan) -> Self {
         Self {
             spool,
@@ -140,7 +140,7 @@ impl<'a> TextRows<'a> {
 
 /// Takes the rows of a file that was loaded with its own columns.
 struct FileRows<'a, 'b> {
-    rows: &'a mut TextRows<'b>,
+    rows: &'a mut TextSpooler<'b>,
     /// Where the file has each of the plan's columns.
     places: Vec<Option<usize>>,
     pass: usize,

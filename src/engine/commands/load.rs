@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::archive::Archive;
 use crate::config::{Contract, Pattern, TimeFilter};
@@ -10,6 +10,7 @@ use crate::engine::intake::Intake;
 use crate::engine::intake::archiving::archive_file;
 use crate::engine::intake::candidates::{Candidate, new_candidate};
 use crate::engine::intake::delivery_records::DeliveryRecords;
+use crate::engine::intake::file_opener::open_piped;
 use crate::engine::intake::given_files::feed_batch;
 use crate::engine::intake::inferred_contracts::inferred_batches;
 use crate::engine::load::plan::TargetTable;
@@ -22,7 +23,7 @@ use crate::model::{ContentHash, Error, Report, Result, Status};
 use crate::project::Runtime;
 use crate::source::{FolderSource, ListedFile, ReadOutcome, Source};
 
-/// The path that stands for standard input.
+/// The path that stands for standard input or, where a command writes, for standard output.
 pub const STDIN: &str = "-";
 
 /// Options of [`Project::load`](crate::Project::load).
@@ -96,7 +97,7 @@ impl LoadOptions {
 type ArchivedFiles = HashMap<PathBuf, ContentHash>;
 
 /// Files that go through one queue under one contract.
-pub struct Batch {
+pub struct FileBatch {
     pub queue: Queue,
     pub contract: Contract,
     pub candidates: Vec<Candidate>,
@@ -132,7 +133,11 @@ pub fn load(runtime: &Runtime, paths: &[PathBuf], options: &LoadOptions) -> Resu
 }
 
 /// Archives, records and loads each batch. An error stops only its own batch.
-pub(super) fn load_batches(session: &Session, batches: &[Batch], options: &LoadOptions) -> Report {
+pub(super) fn load_batches(
+    session: &Session,
+    batches: &[FileBatch],
+    options: &LoadOptions,
+) -> Report {
     let loader = FileLoader::new(session);
     let mut report = Report::default();
     let mut archived = ArchivedFiles::new();
@@ -226,7 +231,7 @@ impl<'a> FileLoader<'a> {
 
     fn load_batch(
         &self,
-        batch: &Batch,
+        batch: &FileBatch,
         options: &LoadOptions,
         archived: &mut ArchivedFiles,
         report: &mut Report,
@@ -348,18 +353,9 @@ impl<'a> FileLoader<'a> {
     }
 }
 
-/// Opens standard input or a named pipe.
-pub fn open_piped(file: &ListedFile) -> Result<Box<dyn Read>> {
-    if file.native_path == Path::new(STDIN) {
-        Ok(Box::new(std::io::stdin()))
-    } else {
-        Ok(Box::new(fs_err::File::open(&file.native_path)?))
-    }
-}
-
 /// Stops a load with no contract from writing to a feed's table, or without `--mode` to a table
 /// that loadgate did not make. If the table is gone, its earlier loads are marked as replaced.
-fn prepare_target_table(session: &Session, batch: &Batch, options: &LoadOptions) -> Result<()> {
+fn prepare_target_table(session: &Session, batch: &FileBatch, options: &LoadOptions) -> Result<()> {
     if batch.queue.feed().is_some() {
         return Ok(());
     }

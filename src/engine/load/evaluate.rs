@@ -6,12 +6,12 @@
 use super::checks::CheckRunner;
 use super::context::LoadContext;
 use super::decide::decide_on;
-use super::grown_file::{Unpacked, unpack};
 use super::job::Job;
 use super::objections;
 use super::objections::Purpose;
 use super::plan::PlanOptions;
 use super::read_and_stage::{LoadReader, ReadResult, RowTarget};
+use super::unpack::{Unpacked, unpack};
 use crate::config::Contract;
 use crate::destination::{Plan, Scope};
 use crate::ledger::LoadRecord;
@@ -276,10 +276,10 @@ impl Evaluation<'_> {
     }
 
     /// Reads every row, and runs the checks.
-    pub fn read(&mut self, route: RowTarget) -> Result<ReadResult> {
+    pub fn read(&mut self, row_target: RowTarget) -> Result<ReadResult> {
         match &self.checks {
-            Some(checks) => checks.read_and_check(&mut self.reader, route),
-            None => self.reader.read(route),
+            Some(checks) => checks.read_and_check(&mut self.reader, row_target),
+            None => self.reader.read(row_target),
         }
     }
 }

@@ -105,8 +105,8 @@ impl Replay<'_> {
         })
     }
 
-    /// Creates a copy of the table to apply the steps to, if no transaction can hide them from
-    /// readers.
+    /// Creates a copy of the table to apply the steps to, unless they can all share the ledger's
+    /// transaction.
     fn start_draft(
         &self,
         step: &ReplayStep,
@@ -354,10 +354,7 @@ impl Replay<'_> {
             format!("the table no longer had its column {name}, so that is added again")
         }));
         outcome.checks.clone_from(&record.load.checks);
-        let mut findings = Findings {
-            load: record.load.clone(),
-            ..Findings::default()
-        };
+        let mut findings = Findings::new(record.load.clone());
         findings.take_from(&mut outcome);
         findings.effect = outcome.effect;
         // A rollback asks what the load replaced when it was published.

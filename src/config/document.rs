@@ -135,9 +135,11 @@ impl Document {
 
 fn may_hold_a_secret(line: &str) -> bool {
     let line = line.to_lowercase();
-    ["@", "pass", "secret", "token", "webhook", "key", "header", "command"]
-        .iter()
-        .any(|sign| line.contains(sign))
+    [
+        "@", "pass", "secret", "token", "webhook", "key", "header", "command",
+    ]
+    .iter()
+    .any(|sign| line.contains(sign))
 }
 
 /// Rewrites serde's messages in terms of TOML, and suggests the nearest name for an unknown one.

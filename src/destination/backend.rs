@@ -56,6 +56,11 @@ pub trait Backend: Send + Sync {
         self.separate_ledger()?.ledger_file()
     }
 
+    /// Returns the file that holds the tables, if that is not the ledger's.
+    fn tables_file(&self) -> Option<&Path> {
+        None
+    }
+
     /// Says where the ledger is, in words that hold no secret.
     fn ledger_location(&self) -> String {
         let ledger = self.separate_ledger();

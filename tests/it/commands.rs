@@ -148,3 +148,32 @@ fn each_command_gets_a_man_page() {
     let page = fs_err::read_to_string(site.path("pages/loadgate-rollback.1")).unwrap();
     mentions(page, &[".SH SYNOPSIS", "force"]);
 }
+
+#[test]
+fn a_named_file_that_waits_behind_a_held_one_is_not_reported_as_done() {
+    let site = Site::new();
+    site.feed("upsert", &format!("{DATED}\ntable.key = 'id'"));
+    site.send("t_20260301.csv", "id,qty\n1,x\n", "held");
+    site.write("t_20260302.csv", B);
+    for _ in 0..2 {
+        let ran = site.call("load t_20260302.csv --feed t", 3);
+        mentions(ran.stderr, &["t_20260302.csv is not loaded yet"]);
+    }
+}
+
+#[test]
+fn a_request_that_could_find_nothing_is_an_error() {
+    let site = Site::new();
+    site.feed(
+        "replace",
+        "columns = { id = { ignore = true }, day = { meta = 'file_date' } }",
+    );
+    site.send("a.csv", "id\n1\n", "published");
+    site.write("b.csv", "id\n2\n");
+    mentions(
+        site.call("diff b.csv --feed t", 2).stderr,
+        &["no column of data"],
+    );
+    let erase = "erase t --where id=1 --where id=2 --reason asked --yes";
+    mentions(site.call(erase, 2).stderr, &["id is given twice"]);
+}

@@ -261,3 +261,13 @@ fn without_the_library_the_error_says_what_to_install() {
     assert_ne!(Ran::of(&mut site.command("run")).code, Some(0));
     assert!(!site.path("a.duckdb").exists());
 }
+
+#[test]
+#[ignore = "needs DuckDB; scripts/test runs it"]
+fn an_export_never_overwrites_the_database() {
+    let site = Site::duckdb();
+    site.load("t.csv", A, "", "published");
+    let ran = site.call("export t --out warehouse.duckdb", 2);
+    mentions(ran.stderr, &["is the database"]);
+    assert_eq!(site.table(), ["1|5", "2|7"]);
+}

@@ -282,15 +282,25 @@ fn a_file_or_sheet_that_is_named_twice_loads_once() {
 fn a_late_value_gives_a_large_file_the_result_of_a_small_one() {
     let site = Site::new();
     let cases = [
-        ("0,\"1,5\",1\n", "1,2,3\n", "1,2,1.250\n1,2,2.500\n1,2,3.125\n"),
-        ("0,0,0.30000000000000004\n", "1,2,123.5\n", "1,2,12345678901234567891.25\n"),
+        (
+            "0,\"1,5\",1\n",
+            "1,2,3\n",
+            "1,2,1.250\n1,2,2.500\n1,2,3.125\n",
+        ),
+        (
+            "0,0,0.30000000000000004\n",
+            "1,2,123.5\n",
+            "1,2,12345678901234567891.25\n",
+        ),
     ];
     for (number, (first, usual, late)) in cases.into_iter().enumerate() {
         let [small, large] = [10, 60_000].map(|rows| {
             let table = format!("t{number}_{rows}");
             let file = format!("id,size,x\n{first}{}{late}", usual.repeat(rows));
             let load = site.load(&format!("{table}.csv"), file, "", "published");
-            let last = site.rows(&format!("select x from {table} order by rowid desc limit 1"));
+            let last = site.rows(&format!(
+                "select x from {table} order by rowid desc limit 1"
+            ));
             (last, load["warnings"].as_array().unwrap().len())
         });
         assert_eq!(large, small);
@@ -301,6 +311,11 @@ fn a_late_value_gives_a_large_file_the_result_of_a_small_one() {
 #[test]
 fn minutes_and_seconds_are_not_taken_for_a_time_of_day() {
     let site = Site::new();
-    site.load("laps.csv", "runner,lap\nann,12:34.5\nbob,3:45.2\n", "", "published");
+    site.load(
+        "laps.csv",
+        "runner,lap\nann,12:34.5\nbob,3:45.2\n",
+        "",
+        "published",
+    );
     assert_eq!(site.rows("select lap from laps"), ["12:34.5", "3:45.2"]);
 }

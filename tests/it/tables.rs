@@ -361,10 +361,16 @@ fn a_table_that_a_files_name_chooses_is_not_replaced_by_another_feed_or_schema()
         site.named_feed(feed, "replace", &contract);
     }
     site.send("a_t.csv", A, "published");
-    mentions(&site.send("b_t.csv", B, "refused")["reason"], &["the feed a's"]);
+    mentions(
+        &site.send("b_t.csv", B, "refused")["reason"],
+        &["the feed a's"],
+    );
     assert_eq!(site.table(), ["1|5", "2|7"]);
 
     let contract = "files.pattern = 's_{region}.csv'\ntable.schema = '{region}'";
     site.named_feed("s", "replace", contract);
-    mentions(&site.send("s_eu.csv", A, "refused")["reason"], &["no schemas"]);
+    mentions(
+        &site.send("s_eu.csv", A, "refused")["reason"],
+        &["no schemas"],
+    );
 }

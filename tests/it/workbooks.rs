@@ -241,7 +241,9 @@ fn a_workbook_whose_sheet_does_not_match_its_checksum_is_refused() {
     let mut xlsx = book([sheet("S", (0, 0), "id\n1\n2")]);
     let name = b"xl/worksheets/sheet1.xml";
     // The name follows the checksum by 16 bytes in a member's header, and by 30 in the directory.
-    let places: Vec<_> = (0..xlsx.len()).filter(|&at| xlsx[at..].starts_with(name)).collect();
+    let places: Vec<_> = (0..xlsx.len())
+        .filter(|&at| xlsx[at..].starts_with(name))
+        .collect();
     xlsx[places[0] - 16] ^= 1;
     xlsx[places[1] - 30] ^= 1;
     let refused = Site::new().load("a.xlsx", xlsx, "", "refused");

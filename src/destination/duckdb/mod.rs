@@ -5,7 +5,7 @@ mod catalog;
 mod driver;
 mod types;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::driver::DuckdbDriver;
@@ -69,6 +69,10 @@ struct File {
 impl Backend for File {
     fn capabilities(&self) -> Capabilities {
         CAPABILITIES
+    }
+
+    fn tables_file(&self) -> Option<&Path> {
+        Some(&self.target.path)
     }
 
     /// Connects only to the ledger, so that files are taken in while another program holds the file.

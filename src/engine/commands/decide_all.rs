@@ -198,16 +198,21 @@ impl LockedFeed<'_> {
                     break;
                 }
             }
-            if tried.len() == tried_before {
+            if tried.is_empty() {
                 return Ok(());
             }
+            let is_followed = tried.len() > tried_before;
             let options = QueueOptions {
                 contract: Some(self.contract),
                 run_processes: spec.is_consumed(),
+                is_followed,
                 ..QueueOptions::default()
             };
             report.waiting.clear();
             QueueWorker::new(self.session).work(self.queue, self.lock, options, report)?;
+            if !is_followed {
+                return Ok(());
+            }
         }
     }
 }

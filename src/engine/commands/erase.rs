@@ -80,6 +80,12 @@ pub fn erase(
     })
 }
 
+fn repeated_column(options: &EraseOptions) -> Option<&str> {
+    let mut seen = std::collections::HashSet::new();
+    let mut columns = options.values.iter().map(|(column, _)| column.as_str());
+    columns.find(|column| !seen.insert(*column))
+}
+
 fn check_request(
     runtime: &Runtime,
     options: &EraseOptions,
@@ -96,6 +102,11 @@ fn check_request(
     } else if options.values.is_empty() || options.values.iter().any(|it| it.1.trim().is_empty()) {
         Err(Error::config("an erasure needs a column and a value")
             .with_hint("--where COLUMN=VALUE"))
+    } else if let Some(column) = repeated_column(options) {
+        Err(Error::config(format!(
+            "{column} is given twice, and a row must match every --where"
+        ))
+        .with_hint("erase one value at a time"))
     } else if options.values.iter().any(is_in_reason) {
         Err(
             Error::config("the reason has the value that is to be erased, and the ledger keeps it")

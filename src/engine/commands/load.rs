@@ -19,7 +19,7 @@ use crate::engine::session::Session;
 use crate::engine::worker::QueueWorker;
 use crate::ledger::{Arrived, Ledger, Lock, Queue};
 use crate::model::decision::Mode;
-use crate::model::{ContentHash, Error, Report, Result, Status};
+use crate::model::{ContentHash, Error, ReasonCode, Report, Result, Status};
 use crate::project::Runtime;
 use crate::source::{FolderSource, ListedFile, ReadOutcome, Source};
 
@@ -277,6 +277,7 @@ impl<'a> FileLoader<'a> {
                 )
             })
             .collect();
+        let given: HashSet<_> = arrivals.iter().map(Arrived::sha256).collect();
         arrivals.retain(|arrived| {
             !unfinished.contains(&(arrived.sha256(), arrived.delivery.clone(), arrived.again))
         });
@@ -293,7 +294,22 @@ impl<'a> FileLoader<'a> {
             contract: queue.feed().map(|_| contract),
             ..QueueOptions::default()
         };
-        self.queue_worker.work(queue, lock, options, report)
+        self.queue_worker.work(queue, lock, options, report)?;
+        // Whoever names a file takes exit code 0 to mean that it is loaded.
+        let waiting = self.ledger.open_loads(queue)?.into_iter().find(|record| {
+            record.load.reason_code == Some(ReasonCode::WaitingForEarlierFile)
+                && given.contains(&record.load.sha256)
+        });
+        report.errors.extend(waiting.map(|record| {
+            let file = record.load.file;
+            Error::held(format!(
+                "{file} is not loaded yet: it waits behind an earlier file"
+            ))
+            .with_hint(
+                "`loadgate status` names that file; once it is settled, `loadgate run` goes on",
+            )
+        }));
+        Ok(())
     }
 
     fn archive_candidate(

@@ -231,6 +231,7 @@ impl<'a> CopyEraser<'a> {
         erased: &mut Erased,
     ) -> Result<()> {
         let mut messages = MessageEraser::new(erasures);
+        let mut pruned = None;
         for mut record in self.ledger.loads_to_erase_from(queue, erasures.count)? {
             let was_restored = self.follow_replacements(&mut record)?;
             let load = self.as_past_load(&record, erasures)?;
@@ -250,7 +251,10 @@ impl<'a> CopyEraser<'a> {
                 }
             } else {
                 // A copy that is lost, and not pruned, may be repaired from its source.
-                let pruned = self.ledger.pruned_hashes()?;
+                let pruned = match &mut pruned {
+                    Some(pruned) => pruned,
+                    unread => unread.insert(self.ledger.pruned_hashes()?),
+                };
                 needs_no_retry = record
                     .arrived
                     .files

@@ -26,6 +26,8 @@ pub struct QueueOptions<'a> {
     pub run_processes: bool,
     /// Files load in order, and the archive has some that the ledger has lost.
     pub awaits_repair: bool,
+    /// Another pass follows, so this one need not record what each load waits for.
+    pub is_followed: bool,
     pub observer: Option<&'a dyn QueueObserver>,
 }
 

@@ -130,6 +130,7 @@ impl<'a> QueueWorker<'a> {
                     self.destination.unstage_secondary(record.id())?
                 }
                 QueueAction::Leave => {}
+                QueueAction::Wait(..) if options.is_followed => {}
                 QueueAction::Wait(code, reason) => {
                     self.record_waiting(record, code, reason.to_owned(), options, report)?
                 }

@@ -211,9 +211,9 @@ impl<'a> Unpacker<'a> {
                     Ok(Some(format)) if size > self.limits.workbook_bytes => {
                         self.sheets(member, format, size, &bytes)?
                     }
-                    Ok(Some(format)) => while_checking_members(zip, || {
-                        self.sheets(member, format, size, &bytes)
-                    })?,
+                    Ok(Some(format)) => {
+                        while_checking_members(zip, || self.sheets(member, format, size, &bytes))?
+                    }
                     Ok(None) => self.zip(zip, member, deeper()?)?,
                     Err(error) => self.add(member, Form::Text, Err(error)),
                 }

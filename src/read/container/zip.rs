@@ -47,7 +47,9 @@ pub(super) fn while_checking_members(
         let checker = scope.spawn(check);
         let result = read();
         let checked = checker.join();
-        checked.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(result)
+        checked
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            .and(result)
     })
 }
 

@@ -319,7 +319,11 @@ impl<'a> Scanner<'a> {
             }
             hour @ ([_] | [_, _]) if self.eat(":") => {
                 let minute = two(self.digits())?;
-                let second = if self.eat(":") { Some(two(self.digits())?) } else { None };
+                let second = if self.eat(":") {
+                    Some(two(self.digits())?)
+                } else {
+                    None
+                };
                 (value(hour), minute, second)
             }
             _ => return None,

@@ -9,10 +9,10 @@ use serde::Serialize;
 
 use super::{Shared, find_load};
 use crate::config::{Principal, Role};
-use crate::engine::query::Queries;
-use crate::engine::query::ClearValues;
 use crate::engine::processes::remote::remote_processes;
 use crate::engine::push::{RequestError, RequestErrorKind};
+use crate::engine::query::ClearValues;
+use crate::engine::query::Queries;
 use crate::engine::query::status::{StatusScope, project_status};
 use crate::model::protocol::PushResponse;
 use crate::model::{FeedState, LoadId, Overview, Result};

@@ -159,6 +159,13 @@ fn a_viewer_has_no_buttons_and_no_values_that_a_feed_masks() {
             mentions(operator.get(&format!("{load}/{download}")).1, &["41112222"]);
         }
     }
+    let by_api = served
+        .request("GET /api/v1/loads/1")
+        .bearer_auth(site.token("api --viewer"));
+    assert_eq!(
+        answer(by_api).1["loads"][0]["rejects"],
+        serde_json::json!([])
+    );
     mentions(viewer.read("/loads/2"), &["*6666"]);
     lacks(viewer.read("/loads/2"), &["+ added"]);
     lacks(

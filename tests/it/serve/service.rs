@@ -156,7 +156,10 @@ fn a_rehearsal_keeps_its_destination_when_the_settings_are_edited() {
     let site = Site::new();
     site.feed("append", "");
     site.process("p", "after = 't'\nsql = 'BEGIN; select 1; COMMIT;'");
-    let settings = format!("server = {{ listen = '127.0.0.1:{}', poll_seconds = 0.1 }}", free_port());
+    let settings = format!(
+        "server = {{ listen = '127.0.0.1:{}', poll_seconds = 0.1 }}",
+        free_port()
+    );
     site.settings(&settings);
     let mut server = site.start("serve -q --destination sqlite:rehearsal.db", "");
     let is_published = |file: &str| {

@@ -204,6 +204,11 @@ fn layout_of(
         !key.contains(&it.name) && (by.contains(&it.name) || !(is_meta(it) || is_kept(it)))
     };
     chosen.extend(columns.iter().filter(is_compared).cloned());
+    if chosen.is_empty() {
+        return Err(Error::config(
+            "the contract has no column of data to compare",
+        ));
+    }
     Ok(Layout {
         by: by
             .iter()

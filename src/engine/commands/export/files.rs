@@ -91,10 +91,16 @@ impl<'a> OutputFiles<'a> {
         let path = self.runtime.config.folder.join(&shown);
         let path = fs_err::canonicalize(&path).unwrap_or(path);
         let is_part_of = |database: &Path| {
-            ["", "-wal", "-shm", "-journal"]
+            let database = fs_err::canonicalize(database).unwrap_or_else(|_| database.to_owned());
+            ["", "-wal", "-shm", "-journal", ".wal"]
                 .iter()
                 .any(|end| path == Path::new(&format!("{}{end}", database.display())))
         };
+        let address = self.runtime.address()?;
+        let mut databases = address
+            .ledger_file()
+            .into_iter()
+            .chain(address.tables_file());
         self.current = Some(if self.options.out == Path::new(STDIN) {
             if self.options.batch_rows.is_some() {
                 return Err(Error::config("batches need a folder, not standard output"));
@@ -104,12 +110,7 @@ impl<'a> OutputFiles<'a> {
                     .start(Box::new(std::io::stdout()), &self.columns, style)?,
                 None,
             )
-        } else if self
-            .runtime
-            .address()?
-            .ledger_file()
-            .is_some_and(is_part_of)
-        {
+        } else if databases.any(is_part_of) {
             return Err(Error::config(format!(
                 "{} is the database",
                 shown.display()

@@ -128,7 +128,8 @@ impl TargetTable<'_> {
             && !self.context.lacks_other_tables()
         {
             return Err(self.refusal(
-                "would be one table for every schema, since this database has no schemas".to_owned(),
+                "would be one table for every schema, since this database has no schemas"
+                    .to_owned(),
                 "put the part of the file's name in `name` under [table], and not in `schema`",
             ));
         }

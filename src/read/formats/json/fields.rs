@@ -51,7 +51,9 @@ impl Node {
         let loosely = || {
             let places = self.by_match_key.get_or_init(|| {
                 let names = self.children.keys().enumerate().rev();
-                names.map(|(place, known)| (match_key(known), place)).collect()
+                names
+                    .map(|(place, known)| (match_key(known), place))
+                    .collect()
             });
             places.get(&match_key(name)).copied()
         };

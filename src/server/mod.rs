@@ -45,10 +45,8 @@ pub struct Server {
     finished_loads: broadcast::Sender<LoadId>,
     stopping: CancellationToken,
     connections: TaskTracker,
-    /// Limits how many files are received at once.
-    receive_turns: Turns,
-    /// Limits the reads of those files' outcomes, which must not wait for a slow sender.
-    poll_turns: Turns,
+    /// Limits how many files are received, or have their outcomes read, at once.
+    turns: Turns,
     pages: web::PageState,
 }
 
@@ -82,8 +80,7 @@ pub fn serve(mut runtime: Runtime, ready: impl FnOnce(&Addresses)) -> Result<()>
         finished_loads,
         stopping: CancellationToken::new(),
         connections: TaskTracker::new(),
-        receive_turns: Turns::default(),
-        poll_turns: Turns::default(),
+        turns: Turns::default(),
         pages,
     });
     let addresses = server
@@ -176,7 +173,7 @@ impl Server {
         self: &Arc<Self>,
         work: impl FnOnce(&Self, &Runtime) -> Result<T, RequestError> + Send + 'static,
     ) -> Result<T, RequestError> {
-        self.receive_turns.run(self.engine(work)).await
+        self.turns.run(self.engine(work)).await
     }
 
     /// Runs `work` as [`Self::engine`] does, and responds with its result as JSON.

@@ -4,6 +4,7 @@
 //! `scripts/long-run` runs it with 500 feeds, starting from the release that wrote format 1.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -120,11 +121,10 @@ fn after_a_busy_day_every_table_is_right_and_each_problem_was_alerted_once() {
     let site = Site::postgres();
     let mut other = Site::new();
     other.database = Database::Postgres(site.database.url());
-    let use_program = |variable| {
+    let upgraded = site.program.lock().unwrap().clone();
+    let use_program = |program: &Path| {
         for site in [&site, &other] {
-            if let Some(program) = std::env::var_os(variable) {
-                *site.program.lock().unwrap() = program.into();
-            }
+            *site.program.lock().unwrap() = program.to_owned();
         }
     };
     for feed in 0..feeds {
@@ -139,7 +139,9 @@ fn after_a_busy_day_every_table_is_right_and_each_problem_was_alerted_once() {
         fs_err::os::unix::fs::symlink(site.path(shared), other.path(shared)).unwrap();
     }
 
-    use_program("LOADGATE_BEFORE_UPGRADE");
+    if let Some(released) = std::env::var_os("LOADGATE_BEFORE_UPGRADE") {
+        use_program(released.as_ref());
+    }
     let alerts = "[[alerts]]\ncommand = ['sh', '-c', 'cat >> alerts.jsonl']";
     let mut servers = [site.serve(alerts), other.serve(alerts)];
     let mut day = Day {
@@ -156,7 +158,7 @@ fn after_a_busy_day_every_table_is_right_and_each_problem_was_alerted_once() {
                 "format {:?}",
                 site.rows("select version from _loadgate_format")
             );
-            use_program("LOADGATE_AFTER_UPGRADE");
+            use_program(&upgraded);
             servers.iter_mut().for_each(|server| server.start(""));
         }
         // An alert is sent again if its server is killed before it has recorded the sending. So no

@@ -72,8 +72,8 @@ pub fn name_doubt(
     }
 }
 
-/// Fails if a name starts as a dated pattern of an append feed does, and yet does not match. Such
-/// as `sales_20260302 (1).csv`, it is most likely a correction, and would double that day's rows.
+/// Fails if a name is a dated one of an append feed with an ending added, such as
+/// `sales_20260302 (1).csv`. That is most likely a correction, and would double the day's rows.
 pub(super) fn check_is_not_misnamed(contract: &Contract, name: &str) -> Result<(), RequestError> {
     let files = &contract.spec.files;
     if contract.spec.table.mode != Mode::Append
@@ -82,16 +82,19 @@ pub(super) fn check_is_not_misnamed(contract: &Contract, name: &str) -> Result<(
     {
         return Ok(());
     }
-    let is_meant = |pattern: &&Pattern| {
-        let start = pattern.literal_start();
-        let rest = name.to_lowercase();
-        let rest = rest.strip_prefix(&start);
-        pattern.type_of("").is_some()
-            && rest.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    let (stem, extension) = name.split_at(name.find('.').unwrap_or(name.len()));
+    let mut shorter = stem
+        .char_indices()
+        .rev()
+        .map(|(end, _)| format!("{}{extension}", &stem[..end]));
+    let is_dated = |name: &String| {
+        files
+            .parse_given_name(name)
+            .is_some_and(|it| it.date.is_some())
     };
-    match files.pattern.iter().find(is_meant) {
-        Some(pattern) => Err(RequestErrorKind::Invalid.because(format!(
-            "this feed's files are named like {pattern}, with a real date; rename the file, and send it again"
+    match shorter.find(is_dated) {
+        Some(original) => Err(RequestErrorKind::Invalid.because(format!(
+            "it would be added to the rows of {original}; if it is that file's correction, rename the file to that, and send it again"
         ))),
         None => Ok(()),
     }

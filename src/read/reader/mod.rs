@@ -234,7 +234,7 @@ impl<'a> Reader<'a> {
     }
 
     fn is_small(&self, index: usize) -> bool {
-        self.inputs[index].size < Blocks::USUAL_BYTES as u64
+        self.inputs[index].size < 2 * Blocks::USUAL_BYTES as u64
     }
 
     /// Names the input in an error, unless it is the load's one file.

@@ -38,11 +38,12 @@ impl Server {
         let mut announced = HashSet::new();
         loop {
             let wanted = ids.clone();
-            let poll = self.engine(move |_, runtime| {
-                let loads = wanted.iter().map(|id| Queries::open(runtime)?.show(*id));
-                Ok(loads.collect::<Result<_>>()?)
-            });
-            let loads: Vec<Load> = self.poll_turns.run(poll).await?;
+            let loads: Vec<Load> = self
+                .in_turn(move |_, runtime| {
+                    let loads = wanted.iter().map(|id| Queries::open(runtime)?.show(*id));
+                    Ok(loads.collect::<Result<_>>()?)
+                })
+                .await?;
             let has_finished = |load: &Load| match load.status {
                 Status::Pending => load.reason.is_some(),
                 Status::Failed => {

@@ -117,7 +117,7 @@ fn add_fields(value: &Value, path: &str, facts: &mut Facts) {
 /// Uses each command that prints JSON, and adds its exit code and its fields.
 fn add_results(site: &Site, facts: &mut Facts) {
     let contract = "checks = [{ kind = 'rows', max = 2 }]
-        rules = [{ column = 'qty', when = 'empty', set = '0' }]";
+        rules = [{ columns = 'qty', when = 'empty', set = '0' }]";
     site.feed("append", &format!("{DATED}\n{contract}"));
     site.process("p", "after = 't'\nsql = 'select 1'");
     site.deliver("t_20260301.csv", A);

@@ -225,11 +225,20 @@ fn racing_runs_load_each_file_once(destination: Destination) {
 
 /// `scripts/crash-test` runs this with many more kills.
 fn random_kills_lose_and_double_nothing(destination: Destination) {
+    /// The checks read a feed's whole history, so many short ones are quicker than a long one.
+    const KILLS_IN_A_ROUND: u64 = 300;
     let (kills, seed) = kills_and_seed(48, 4);
-    in_every_mode(destination, seed, |scenario| {
-        let failpoints = with_commit_failpoints(scenario.site, &FAILPOINTS);
-        kill_at_random(scenario, kills.div_ceil(MODES.len() as u64), &failpoints)
-    });
+    let rounds = kills.div_ceil(KILLS_IN_A_ROUND);
+    for round in 0..rounds {
+        in_every_mode(destination, seed + round, |scenario| {
+            let failpoints = with_commit_failpoints(scenario.site, &FAILPOINTS);
+            kill_at_random(
+                scenario,
+                kills.div_ceil(rounds * MODES.len() as u64),
+                &failpoints,
+            )
+        });
+    }
 }
 
 fn kill_at_random(mut scenario: Scenario, mut kills_left: u64, failpoints: &[&str]) {

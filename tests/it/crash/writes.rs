@@ -34,7 +34,8 @@ fn run_with_fault(scenario: &Scenario, (calls, fault): (&str, &str), number: u64
         .arg(log.path())
         .arg(format!("--trace={calls}"))
         .arg(format!("--inject={calls}:{fault}:when={number}"))
-        .args([env!("CARGO_BIN_EXE_loadgate"), "run", "-q"])
+        .arg(&*scenario.site.program.lock().unwrap())
+        .args(["run", "-q"])
         .current_dir(scenario.site.path(""));
     let ran = Ran::of(&mut strace);
     let log = fs_err::read_to_string(log.path()).unwrap();

@@ -110,10 +110,13 @@ impl Site {
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs_err::create_dir(folder.path().join("inbox")).unwrap();
+        // The long runs test an optimised build.
+        let program = std::env::var_os("TESTED_LOADGATE");
+        let program = program.map_or(env!("CARGO_BIN_EXE_loadgate").into(), PathBuf::from);
         Self {
             database: Database::Sqlite(folder.path().join("warehouse.db")),
             folder,
-            program: Mutex::new(env!("CARGO_BIN_EXE_loadgate").into()),
+            program: Mutex::new(program),
         }
     }
 

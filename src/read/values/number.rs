@@ -156,6 +156,9 @@ impl Number {
         self.digits.extend(digits.skip_while(|digit| *digit == '0'));
         self.negative = negated.is_some();
         self.scale = fraction.len() as i32 - i32::from(exponent.unwrap_or(0));
+        if self.digits.is_empty() {
+            self.scale = self.scale.max(0);
+        }
         self.exponent = exponent.is_some();
         Some(())
     }

@@ -14,8 +14,10 @@ pub fn patterns(input: &[u8]) {
         return;
     };
     let _ = CellRange::try_from(text.to_owned());
+    // A pattern may start with `./`, but no listed path does.
     if let Ok(escaped) = Pattern::escape(path).parse::<Pattern>()
         && path != Pattern::NO_EXTENSION
+        && !path.starts_with("./")
     {
         assert!(escaped.matches(path), "{path:?}");
     }

@@ -22,6 +22,8 @@ const ROWS: usize = 20;
 /// A feed gets a file every so many hours.
 const INTERVAL: usize = 4;
 const UPGRADE_HOUR: usize = 4;
+/// The other feeds are added at the upgrade, since the release before it is too slow with many.
+const FEEDS_AT_FIRST: usize = 24;
 const KILL_HOURS: [usize; 4] = [7, 12, 17, 22];
 
 struct Day<'a> {
@@ -33,6 +35,20 @@ struct Day<'a> {
 }
 
 impl Day<'_> {
+    fn add_feeds_up_to(&mut self, feeds: usize) {
+        for feed in self.good.len()..feeds {
+            let (mode, key) = MODES[feed / INTERVAL % MODES.len()];
+            let files = "files.after_load = 'delete'\nfiles.in_order = false";
+            let contract = format!("files.pattern = 'f{feed}_{{%Y%m%d%H}}.csv'\n{files}\n{key}");
+            self.site.named_feed(&format!("f{feed}"), mode, &contract);
+            self.good.push(Vec::new());
+        }
+    }
+
+    fn published(&self) -> usize {
+        self.good.iter().map(Vec::len).sum()
+    }
+
     fn deliver(&mut self, hour: usize, may_be_bad: bool) {
         for feed in (hour % INTERVAL..self.good.len()).step_by(INTERVAL) {
             let name = format!("f{feed}_20260301{hour:02}.csv");
@@ -75,9 +91,8 @@ impl Day<'_> {
 
     /// Waits until every file is dealt with, and every bad one has been alerted.
     fn settle(&self) {
-        let published: usize = self.good.iter().map(Vec::len).sum();
         let began = Instant::now();
-        while self.count("loadgate_loads where status = 'published'") < published
+        while self.count("loadgate_loads where status = 'published'") < self.published()
             || self
                 .site
                 .files("inbox")
@@ -127,12 +142,13 @@ fn after_a_busy_day_every_table_is_right_and_each_problem_was_alerted_once() {
             *site.program.lock().unwrap() = program.to_owned();
         }
     };
-    for feed in 0..feeds {
-        let (mode, key) = MODES[feed / INTERVAL % MODES.len()];
-        let files = "files.after_load = 'delete'\nfiles.in_order = false";
-        let contract = format!("files.pattern = 'f{feed}_{{%Y%m%d%H}}.csv'\n{files}\n{key}");
-        site.named_feed(&format!("f{feed}"), mode, &contract);
-    }
+    let mut day = Day {
+        site: &site,
+        rng: Rng::with_seed(21),
+        good: Vec::new(),
+        bad_files: BTreeSet::new(),
+    };
+    day.add_feeds_up_to(feeds.min(FEEDS_AT_FIRST));
     fs_err::remove_dir(other.path("inbox")).unwrap();
     fs_err::create_dir(site.path(".loadgate")).unwrap();
     for shared in ["feeds", "inbox", ".loadgate", "alerts.jsonl"] {
@@ -144,12 +160,6 @@ fn after_a_busy_day_every_table_is_right_and_each_problem_was_alerted_once() {
     }
     let alerts = "[[alerts]]\ncommand = ['sh', '-c', 'cat >> alerts.jsonl']";
     let mut servers = [site.serve(alerts), other.serve(alerts)];
-    let mut day = Day {
-        site: &site,
-        rng: Rng::with_seed(21),
-        good: vec![Vec::new(); feeds],
-        bad_files: BTreeSet::new(),
-    };
     let mut memory = Vec::new();
     for hour in 0..24 {
         if hour == UPGRADE_HOUR {
@@ -159,6 +169,15 @@ fn after_a_busy_day_every_table_is_right_and_each_problem_was_alerted_once() {
                 site.rows("select version from _loadgate_format")
             );
             use_program(&upgraded);
+            day.add_feeds_up_to(feeds);
+            for site in [&site, &other] {
+                let settings = fs_err::read_to_string(site.path("loadgate.toml")).unwrap();
+                let poll = format!("poll_seconds = {}", 0.2 + feeds as f64 / 250.0);
+                site.write(
+                    "loadgate.toml",
+                    settings.replace("poll_seconds = 0.2", &poll),
+                );
+            }
             servers.iter_mut().for_each(|server| server.start(""));
         }
         // An alert is sent again if its server is killed before it has recorded the sending. So no
@@ -177,10 +196,14 @@ fn after_a_busy_day_every_table_is_right_and_each_problem_was_alerted_once() {
 
     day.assert_tables_are_right();
     assert_eq!(day.alerted_files(), Vec::from_iter(day.bad_files.clone()));
-    assert_eq!(day.count("loadgate_loads"), feeds * 24 / INTERVAL);
+    assert_eq!(
+        day.count("loadgate_loads"),
+        day.published() + day.bad_files.len()
+    );
     assert_eq!(site.differences("--deep"), [""; 0]);
     println!(
-        "{} bad files; the first server's MB in each hour: {memory:?}",
+        "{} good files, {} bad ones; the first server's MB in each hour: {memory:?}",
+        day.published(),
         day.bad_files.len()
     );
 }

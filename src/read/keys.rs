@@ -95,8 +95,8 @@ pub fn key_records(
 pub struct KeyIndex {
     partitions: Partitions,
     is_ranked: bool,
-    /// About this many keys are compared at a time.
-    max_keys: usize,
+    /// With more rows than this, each partition is read in several shares.
+    rows_per_share: usize,
 }
 
 /// The rows that may not load because of their key.
@@ -121,7 +121,7 @@ impl KeyIndex {
         Self {
             partitions: Partitions::new(RECORD_BYTES + rank_bytes),
             is_ranked,
-            max_keys: 100_000,
+            rows_per_share: 25_000_000,
         }
     }
 
@@ -134,9 +134,12 @@ impl KeyIndex {
         let mut repeats = Repeats::default();
         let mut kept = HashMap::default();
         let mut highest = HashMap::<_, Rank>::default();
-        for partition in 0..self.partitions.count() {
-            // A second byte of the hash divides a partition that has too many keys for one map.
-            let shares = self.partitions.len(partition).div_ceil(self.max_keys);
+        // Distinct keys are spread evenly, so the total says whether a partition's fit in one map.
+        // If they do not, a second byte of the hash divides them.
+        let partitions = 0..self.partitions.count();
+        let rows: usize = partitions.clone().map(|it| self.partitions.len(it)).sum();
+        let shares = rows.div_ceil(self.rows_per_share);
+        for partition in partitions {
             for share in 0..shares.min(256) {
                 let is_in_share = |record: &[u8]| usize::from(record[1]) % shares == share;
                 kept.clear();
@@ -215,7 +218,7 @@ mod tests {
         ];
         for (policy, wanted) in cases {
             let mut index = KeyIndex {
-                max_keys: 1,
+                rows_per_share: 1,
                 ..KeyIndex::new(false)
             };
             index.add(&rows(&[7, 8, 9], 1)).unwrap();

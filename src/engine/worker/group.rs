@@ -48,7 +48,9 @@ fn allows_groups(runtime: &Runtime, contract: &Contract) -> bool {
     spec.table.mode == Mode::Append
         && spec.table.key.is_empty()
         && !spec.is_consumed()
-        && spec.checks.iter().all(|check| check.kind != CheckKind::Sql)
+        && spec
+            .enabled_checks()
+            .all(|check| check.kind != CheckKind::Sql)
         && spec
             .columns
             .values()
